@@ -1,0 +1,1 @@
+"""Fast Whisper transcription with timestamp decoding."""
