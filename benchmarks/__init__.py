@@ -1,0 +1,1 @@
+"""whisperdec beside its peers: `python -m benchmarks.compare --help`."""
