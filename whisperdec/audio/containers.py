@@ -1,0 +1,136 @@
+"""Compressed audio and video, decoded by FFmpeg through PyAV."""
+
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import IO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from whisperdec.audio.chunks import (
+    CUT_SHORT,
+    DAMAGED,
+    Chunk,
+    Notify,
+    check_layout,
+    chunk_length,
+    to_float,
+)
+from whisperdec.audio.clock import Clock
+from whisperdec.audio.truncation import is_cut_short
+from whisperdec.errors import AudioError
+
+# A demuxer often finds its place again after an error, but may also repeat it for ever.
+MAX_DEMUX_ERRORS = 100
+SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+
+class ContainerReader:
+    """Reads the default audio track, with silence wherever a player would play none."""
+
+    def __init__(self, file: IO[bytes], notify: Notify) -> None:
+        self._file = file
+        self._notify = notify
+        self._container = container = _open(file)
+        self._track = _default_track(container)
+        self._damaged = False
+        self.duration = container.duration / av.time_base if container.duration else None
+
+    def chunks(self) -> Iterator[Chunk]:
+        clock = Clock((self._container.start_time or 0) / av.time_base, self._notify)
+        # A frame is some 20 ms, so frames are gathered in C and reach numpy a chunk at a time.
+        fifo = av.AudioFifo()
+        rate = length = 0
+        for frame, following in pairwise(chain(self._frames(), [None])):
+            assert frame is not None
+            duration = frame.samples / frame.sample_rate
+            if gap := clock.place(frame.time, duration, following.time if following else None):
+                yield from _drain(fifo)
+                yield from _silence(gap, frame)
+            frame.pts = None  # The FIFO would refuse jitter.
+            try:
+                fifo.write(frame)
+            except ValueError:  # The rate, layout or sample type has changed.
+                yield from _drain(fifo)
+                fifo = av.AudioFifo()
+                fifo.write(frame)
+                length = 0
+            if not length:
+                channels, rate = frame.layout.nb_channels, frame.sample_rate
+                check_layout(channels, rate)
+                length = chunk_length(channels, rate)
+            if fifo.samples >= length:
+                yield from _drain(fifo)
+        yield from _drain(fifo)
+
+        cut_short = is_cut_short(self._file, self._container, self._track, clock.now)
+        if not rate and (cut_short or self._damaged):
+            raise AudioError("it is damaged: none of its audio can be decoded")
+        if cut_short:
+            self._notify(CUT_SHORT)
+        elif self._damaged:
+            self._notify(DAMAGED)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        decode = self._track.codec_context.decode
+        # PCM of unstated length always ends in a short packet, which FFmpeg marks as corrupt.
+        packetised = not self._track.codec_context.name.startswith("pcm_")
+        for _ in range(MAX_DEMUX_ERRORS):
+            try:
+                for packet in self._container.demux(self._track):
+                    self._damaged |= packetised and packet.is_corrupt
+                    try:
+                        yield from decode(packet)
+                    except av.FFmpegError:
+                        self._damaged = True
+                return
+            except av.FFmpegError:
+                self._damaged = True
+
+
+def _open(file: IO[bytes]) -> InputContainer:
+    file.seek(0)
+    # With no other protocol, a playlist or reference in the file can open no path or address.
+    options = {"fd": str(file.fileno()), "protocol_whitelist": "fd"}
+    try:
+        return av.open("fd:", container_options=options, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise AudioError("it is not audio or video in a known format, or is damaged") from error
+
+
+def _default_track(container: InputContainer) -> av.AudioStream:
+    if not container.streams.audio:
+        raise AudioError("it has no audio track")
+    track = max(container.streams.audio, key=lambda track: Disposition.default in track.disposition)
+    if track.codec_context is None:
+        raise AudioError("its audio track uses a codec that cannot be decoded")
+    if track.sample_rate:  # Some streams state it only in their frames.
+        check_layout(track.channels, track.sample_rate)
+    for stream in container.streams:
+        if stream is not track:
+            stream.discard = Discard.all
+    return track
+
+
+def _drain(fifo: av.AudioFifo) -> Iterator[Chunk]:
+    if frame := fifo.read():
+        dtype = SAMPLE_TYPES[frame.format.packed.name]
+        channels, planes = frame.layout.nb_channels, frame.planes
+        count = frame.samples * channels // len(planes)
+        samples = np.stack([np.frombuffer(plane, dtype, count) for plane in planes])
+        if frame.format.is_packed:
+            samples = samples.reshape(-1, channels).T
+        yield Chunk(to_float(samples), frame.sample_rate)
+
+
+def _silence(seconds: float, like: av.AudioFrame) -> Iterator[Chunk]:
+    rate = like.sample_rate
+    check_layout(1, rate)
+    total, step = round(seconds * rate), chunk_length(1, rate)
+    for start in range(0, total, step):
+        yield Chunk(np.zeros((1, min(step, total - start)), np.float32), rate)

@@ -1,0 +1,86 @@
+"""WAV, FLAC and AIFF files, read in large blocks by libsndfile."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import IO
+
+import numpy as np
+import soundfile
+
+from whisperdec.audio.chunks import (
+    CUT_SHORT,
+    INT16_PEAK,
+    Chunk,
+    Notify,
+    check_layout,
+    check_scale,
+    chunk_length,
+)
+from whisperdec.audio.containers import ContainerReader
+from whisperdec.audio.files import read_at
+
+HEADER_BYTES = 512
+# Two kinds of WAV are left to FFmpeg. One was written to a pipe: its sizes are all ones, and it may
+# run past 4 GB. The other holds MP3 (format 0x55), for which libsndfile's decoder prints warnings.
+SIGNATURE = re.compile(
+    rb"fLaC|FORM.{4}AIF[FC]|(RIFF(?!\xff{4})|RF64).{4}WAVE(?!.*fmt .{4}\x55\x00)", re.DOTALL
+)
+# libsndfile corrects a size that reaches past the end of the file, and says so only in its log.
+CORRECTED_SIZE = re.compile(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)\)")
+# Programs that cannot seek back to the header write a size just under 2 or 4 GB there.
+PLACEHOLDER_SIZE = 0x7F00_0000
+UNKNOWN_LENGTH = 2**63 - 1
+
+
+def is_lossless(file: IO[bytes]) -> bool:
+    return SIGNATURE.match(read_at(file, 0, HEADER_BYTES)) is not None
+
+
+class LosslessReader:
+    def __init__(self, file: IO[bytes], notify: Notify) -> None:
+        self._file = file
+        self._notify = notify
+        file.seek(0)
+        # libsndfile closes a descriptor that it fails to read, so it gets one of its own.
+        self._sound = sound = soundfile.SoundFile(os.dup(file.fileno()))
+        check_layout(sound.channels, sound.samplerate)
+        self.duration = sound.frames / sound.samplerate if sound.frames < UNKNOWN_LENGTH else None
+        sizes = CORRECTED_SIZE.findall(sound.extra_info)
+        if any(int(actual) < int(declared) < PLACEHOLDER_SIZE for declared, actual in sizes):
+            notify(CUT_SHORT)
+
+    def chunks(self) -> Iterator[Chunk]:
+        sound = self._sound
+        length = chunk_length(sound.channels, sound.samplerate)
+        done = 0
+        while done < sound.frames:
+            try:
+                samples = sound.read(length, dtype="float32", always_2d=True)
+            except soundfile.LibsndfileError:
+                break
+            if not len(samples):
+                break
+            # A higher peak is damage, not a mistaken scale.
+            if (peak := np.abs(samples).max()) <= INT16_PEAK:
+                check_scale(peak)
+            done += len(samples)
+            yield Chunk(np.ascontiguousarray(samples.T), sound.samplerate)
+        if done < sound.frames or done == 0:
+            yield from self._salvage(done)
+
+    def close(self) -> None:
+        self._sound.close()
+
+    def _salvage(self, start: int) -> Iterator[Chunk]:
+        """The samples from `start` on, by FFmpeg.
+
+        libsndfile gives up at the first damaged FLAC frame, and believes the length of 0 that an
+        interrupted recorder leaves in a header. FFmpeg reads on in both cases.
+        """
+        with closing(ContainerReader(self._file, self._notify)) as reader:
+            for samples, rate in reader.chunks():
+                if start < samples.shape[1]:
+                    yield Chunk(samples[:, start:], rate)
+                start = max(0, start - samples.shape[1])
