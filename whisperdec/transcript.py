@@ -1,6 +1,10 @@
 """What a transcription returns. Times are seconds on the player's clock."""
 
 from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from whisperdec.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -57,3 +61,30 @@ class Transcript:
     @property
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments)
+
+    # The writers import this module, so the methods below import them only when called.
+
+    def render(self, format: str, **layout: Any) -> str:
+        """The transcript in one of `whisperdec.export.FORMATS`. Keywords are `Layout`'s fields."""
+        from whisperdec.export import render
+
+        return render(self, format, Layout(**layout))
+
+    def to_srt(self, **layout: Any) -> str:
+        return self.render("srt", **layout)
+
+    def to_vtt(self, **layout: Any) -> str:
+        return self.render("vtt", **layout)
+
+    def save(self, path: str | PathLike[str], **layout: Any) -> None:
+        """Write a file in the format that its extension names."""
+        from whisperdec.export import write
+
+        write(self, path, layout=Layout(**layout))
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Transcript":
+        """Open a JSON file saved by whisperdec or openai-whisper."""
+        from whisperdec.export.json_file import load
+
+        return load(path)

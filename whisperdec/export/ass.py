@@ -1,0 +1,51 @@
+"""Advanced SubStation Alpha."""
+
+from whisperdec.export.clock import CENTISECOND, clock
+from whisperdec.export.cues import displays, lay_out
+from whisperdec.export.text import WORD_JOINER
+from whisperdec.layout import Layout
+from whisperdec.transcript import Transcript
+
+# White with a black outline, at the bottom centre; 42 columns fill about two thirds of the width.
+_HEADER = """\
+[Script Info]
+ScriptType: v4.00+
+PlayResX: 1920
+PlayResY: 1080
+ScaledBorderAndShadow: yes
+
+[V4+ Styles]
+Format: Name, Fontname, Fontsize, PrimaryColour, SecondaryColour, OutlineColour, BackColour, \
+Bold, Italic, Underline, StrikeOut, ScaleX, ScaleY, Spacing, Angle, BorderStyle, Outline, Shadow, \
+Alignment, MarginL, MarginR, MarginV, Encoding
+Style: Default,Arial,64,&H00FFFFFF,&H00FFFFFF,&H00000000,&H80000000,\
+0,0,0,0,100,100,0,0,1,3,1,2,60,60,54,1
+
+[Events]
+Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
+"""
+
+# Whatever stands in braces is hidden, and renderers share no escape for them: use look-alikes.
+_OVERRIDES = str.maketrans({"{": "❴", "}": "❵", "\\": "\\" + WORD_JOINER})
+
+
+def render(transcript: Transcript, layout: Layout) -> str:
+    cues = lay_out(transcript, layout, CENTISECOND)
+    return _HEADER + "".join(
+        f"Dialogue: 0,{_time(start)},{_time(end)},Default,,0,0,0,,{text}\n"
+        for start, end, text in displays(cues, layout, _escape, (r"{\u1}", r"{\u0}"))
+    )
+
+
+def disarm_overrides(text: str) -> str:
+    r"""`text` in which `{\an8}`, `\N` and the like are shown rather than obeyed."""
+    return text.translate(_OVERRIDES)
+
+
+def _escape(text: str) -> str:
+    return disarm_overrides(text).replace("\n", r"\N")
+
+
+def _time(ms: int) -> str:
+    """H:MM:SS.cc"""
+    return clock(ms).removeprefix("0")[:-1]

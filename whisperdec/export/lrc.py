@@ -1,0 +1,31 @@
+"""LRC lyrics: one line a cue, with the enhanced form's word times when highlighting."""
+
+from whisperdec.export.clock import CENTISECOND
+from whisperdec.export.cues import Cue, lay_out
+from whisperdec.export.text import WORD_JOINER
+from whisperdec.layout import Layout
+from whisperdec.transcript import Transcript
+
+# Parsers look for times in brackets anywhere, and swallow a bracket that follows the line's own.
+_ESCAPES = str.maketrans({"[": f"{WORD_JOINER}[{WORD_JOINER}", "<": f"<{WORD_JOINER}"})
+
+
+def render(transcript: Transcript, layout: Layout) -> str:
+    lines = {}
+    for cue in lay_out(transcript, layout, CENTISECOND, wrap=False):
+        lines[cue.start] = _text(cue, layout)
+        # A line has no end of its own: an empty one clears it, unless the next starts just then.
+        lines[cue.end] = ""
+    return "".join(f"[{_time(ms)}]{text}\n" for ms, text in lines.items())
+
+
+def _text(cue: Cue, layout: Layout) -> str:
+    words = [word.translate(_ESCAPES) for word in cue.words]
+    if not layout.highlight_words:
+        return "".join(words)
+    return "".join(f"<{_time(ms)}>{word}" for ms, word in zip(cue.onsets, words, strict=True))
+
+
+def _time(ms: int) -> str:
+    """MM:SS.cc, where minutes run past the hour."""
+    return f"{ms // 60_000:02}:{ms % 60_000 / 1000:05.2f}"

@@ -1,0 +1,19 @@
+"""WebVTT."""
+
+import html
+from functools import partial
+
+from whisperdec.export.clock import MILLISECOND, clock
+from whisperdec.export.cues import displays, lay_out
+from whisperdec.layout import Layout
+from whisperdec.transcript import Transcript
+
+_escape = partial(html.escape, quote=False)
+
+
+def render(transcript: Transcript, layout: Layout) -> str:
+    cues = lay_out(transcript, layout, MILLISECOND)
+    return "WEBVTT\n\n" + "".join(
+        f"{clock(start)} --> {clock(end)}\n{text}\n\n"
+        for start, end, text in displays(cues, layout, _escape, ("<u>", "</u>"))
+    )
