@@ -6,7 +6,7 @@ from whisperdec.export.text import WORD_JOINER
 from whisperdec.layout import Layout
 from whisperdec.transcript import Transcript
 
-# White with a black outline, at the bottom centre; 42 columns fill about two thirds of the width.
+# White with a black outline, at the bottom centre; 42 columns fill about 60% of the width.
 _HEADER = """\
 [Script Info]
 ScriptType: v4.00+
