@@ -40,7 +40,7 @@ def is_array(source: object) -> TypeGuard[Array]:
 class ArrayReader:
     """Converts a chunk at a time, so the caller's array is neither changed nor copied whole."""
 
-    def __init__(self, array: Array, rate: int) -> None:
+    def __init__(self, array: Array, rate: float) -> None:
         if not (isinstance(rate, int | float | np.number) and MIN_RATE <= rate <= MAX_RATE):
             raise OptionError(f"sample_rate must be from {MIN_RATE} to {MAX_RATE} Hz, not {rate!r}")
         self._rate = round(rate)

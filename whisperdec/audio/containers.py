@@ -1,8 +1,8 @@
 """Compressed audio and video, decoded by FFmpeg through PyAV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
-from typing import IO
+from typing import IO, cast
 
 import av
 import numpy as np
@@ -24,6 +24,8 @@ from whisperdec.errors import AudioError
 
 # A demuxer often finds its place again after an error, but may also repeat it for ever.
 MAX_DEMUX_ERRORS = 100
+# These store no timestamps. FFmpeg makes some up, and gets them wrong after a change of rate.
+BARE_FORMATS = {"aac", "ac3", "dts", "eac3", "loas", "mp3"}
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
@@ -34,19 +36,25 @@ class ContainerReader:
         self._file = file
         self._notify = notify
         self._container = container = _open(file)
-        self._track = _default_track(container)
+        try:
+            self._track = _default_track(container)
+        except AudioError:
+            container.close()
+            raise
         self._damaged = False
         self.duration = container.duration / av.time_base if container.duration else None
 
     def chunks(self) -> Iterator[Chunk]:
         clock = Clock((self._container.start_time or 0) / av.time_base, self._notify)
+        timed = self._container.format.name not in BARE_FORMATS
         # A frame is some 20 ms, so frames are gathered in C and reach numpy a chunk at a time.
         fifo = av.AudioFifo()
         rate = length = 0
         for frame, following in pairwise(chain(self._frames(), [None])):
             assert frame is not None
             duration = frame.samples / frame.sample_rate
-            if gap := clock.place(frame.time, duration, following.time if following else None):
+            time = frame.time if timed else None
+            if gap := clock.place(time, duration, following.time if following else None):
                 yield from _drain(fifo)
                 yield from _silence(gap, frame)
             frame.pts = None  # The FIFO would refuse jitter.
@@ -120,7 +128,8 @@ def _default_track(container: InputContainer) -> av.AudioStream:
 def _drain(fifo: av.AudioFifo) -> Iterator[Chunk]:
     if frame := fifo.read():
         dtype = SAMPLE_TYPES[frame.format.packed.name]
-        channels, planes = frame.layout.nb_channels, frame.planes
+        channels = frame.layout.nb_channels
+        planes = cast(Sequence[bytes], frame.planes)  # They are buffers, though not typed as such.
         count = frame.samples * channels // len(planes)
         samples = np.stack([np.frombuffer(plane, dtype, count) for plane in planes])
         if frame.format.is_packed:

@@ -17,6 +17,8 @@ INVERTED = "a channel is phase-inverted; it was flipped so that the channels do 
 class Downmixer:
     """Averages one recording's live channels, turned to the same polarity."""
 
+    _weights: Samples | None
+
     def __init__(self, notify: Notify) -> None:
         self._notify = notify
         self._reset(channels=0)
@@ -38,7 +40,7 @@ class Downmixer:
     def _reset(self, channels: int) -> None:
         self._energy = np.zeros(channels)
         self._signs = np.ones(channels, np.float32)
-        self._weights: Samples | None = None
+        self._weights = None
 
     def _weigh(self, samples: Samples) -> Samples:
         # A constant offset is not sound: it would pass for life, and for correlation.
@@ -55,7 +57,7 @@ class Downmixer:
         if (self._signs < 0).any():
             self._notify(INVERTED)
         # Dead channels stay in the sum: one may hold a faint second speaker.
-        return self._signs / int(live.sum())
+        return (self._signs / live.sum()).astype(np.float32)
 
 
 def _weighted_sum(weights: Samples, samples: Samples) -> Samples:
