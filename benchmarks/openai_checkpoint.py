@@ -1,4 +1,4 @@
-"""A Hugging Face Whisper checkpoint in openai-whisper's format, so that both run the same weights."""
+"""A Hugging Face checkpoint in openai-whisper's format, so that both run the same weights."""
 
 import json
 from pathlib import Path
