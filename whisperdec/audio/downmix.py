@@ -57,7 +57,8 @@ class Downmixer:
         if (self._signs < 0).any():
             self._notify(INVERTED)
         # Dead channels stay in the sum: one may hold a faint second speaker.
-        return (self._signs / live.sum()).astype(np.float32)
+        weights: Samples = self._signs / live.sum(dtype=np.float32)
+        return weights
 
 
 def _weighted_sum(weights: Samples, samples: Samples) -> Samples:
