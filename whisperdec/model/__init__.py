@@ -1,0 +1,1 @@
+"""Checkpoints, the network, and the back ends that run it."""

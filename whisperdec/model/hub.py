@@ -1,0 +1,87 @@
+"""Finding a checkpoint's files: on disk, in the Hugging Face cache, or by downloading them."""
+
+import json
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+
+from whisperdec.errors import ModelError
+
+_SIZES = [size + variant for size in ("tiny", "base", "small", "medium") for variant in ("", ".en")]
+_DISTILLED = ["small.en", "medium.en", "large-v2", "large-v3", "large-v3.5"]
+MODELS = {
+    **{name: f"openai/whisper-{name}" for name in (*_SIZES, "large-v2", "large-v3")},
+    "large-v1": "openai/whisper-large",
+    "large": "openai/whisper-large-v3",
+    "large-v3-turbo": "openai/whisper-large-v3-turbo",
+    "turbo": "openai/whisper-large-v3-turbo",
+    **{f"distil-{name}": f"distil-whisper/distil-{name}" for name in _DISTILLED},
+}
+
+VOCABULARIES = ("vocab.json", "tokenizer.json")
+WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
+"""In order of preference. Either may be split into shards that an index names."""
+_SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json", "vocab.json"]
+
+
+def locate(name: str | Path) -> Path:
+    """The folder or file that holds the checkpoint `name`, downloaded if need be."""
+    path = Path(name).expanduser()
+    # A size wins over a stray folder of that name; "./base" names the folder.
+    if name not in MODELS and path.exists():
+        return path
+    repository = MODELS.get(name, name) if isinstance(name, str) else ""
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or path.suffix == ".pt":
+        guess = get_close_matches(str(name), MODELS, n=1)
+        hint = f"did you mean {guess[0]}?" if guess else "give a size such as base, a hub id or a path"
+        raise ModelError(f"unknown model {str(name)!r}: {hint}")
+    stages = [[*_SETTINGS, "tokenizer.json", *_with_shards(form)] for form in WEIGHT_FORMATS]
+    return _fetch(repository, stages, lambda folder: bool(weight_files(folder)))
+
+
+def stock_vocabulary(multilingual: bool) -> Path:
+    """A folder with Whisper's own vocabulary, for checkpoints that bring none."""
+    return _fetch(MODELS["tiny" if multilingual else "tiny.en"], [["vocab.json"]], has_vocabulary)
+
+
+def has_vocabulary(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in VOCABULARIES)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files that hold a folder's weights, or none unless all are there with their settings."""
+    for name in WEIGHT_FORMATS:
+        names, index = {name}, folder / f"{name}.index.json"
+        if index.is_file():
+            names = set(json.loads(index.read_bytes())["weight_map"].values())
+        if all((folder / file).is_file() for file in {*names, "config.json"}):
+            return sorted(folder / file for file in names)
+    return []
+
+
+def _with_shards(name: str) -> list[str]:
+    return [name, f"{name}.index.json", name.replace(".", "-*.")]
+
+
+def _fetch(repository: str, stages: list[list[str]], complete: Callable[[Path], bool]) -> Path:
+    """Use the cache without touching the network, or download file patterns until `complete`."""
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    cached = huggingface_hub.try_to_load_from_cache(repository, stages[0][0])
+    if isinstance(cached, str) and complete(Path(cached).parent):
+        return Path(cached).parent
+    for patterns in stages:
+        try:
+            folder = Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns))
+        except errors.RepositoryNotFoundError as error:
+            raise ModelError(f"unknown model {repository!r}: not on the hub, or private") from error
+        except Exception as error:  # the hub's HTTP client raises errors of its own too
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise ModelError(
+                f"cannot download {repository}, which needs the network on first use: {cause}"
+            ) from error
+        if complete(folder):
+            return folder
+    raise ModelError(f"cannot download {repository}: it has no weights, or the network is down")

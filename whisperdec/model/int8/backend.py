@@ -1,0 +1,133 @@
+"""The fused operations on the int8 kernels: tensors in and out, numpy views within."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from whisperdec.model import backend
+from whisperdec.model.backend import Frames, Weights
+from whisperdec.model.config import HEAD_WIDTH, TEXT_POSITIONS
+from whisperdec.model.int8 import kernels
+from whisperdec.model.int8.kernels import Array
+from whisperdec.model.int8.products import GROUP, OFFSET, PANEL, Panels, Rows
+
+_NO_NORM = torch.empty(0)
+_NO_RESIDUAL = np.empty((0, 0), np.float32)
+
+
+class Layer(NamedTuple):
+    codes: Array
+    scales: Array
+    bias: Array
+    gain: Array
+    shift: Array
+
+
+class Memory(NamedTuple):
+    """Right operands, each with leading axes of [slots, heads]."""
+
+    keys: Array
+    key_scales: Array
+    values: Array
+    value_scales: Array
+
+
+def quantize_layer(name: str, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
+    """The tensors that stand in for a layer's weight and bias, with outputs padded to a group."""
+    _follow_torch_threads()
+    spare = -len(weight) % GROUP
+    weight = functional.pad(weight.float(), (0, 0, 0, spare)).contiguous()
+    panels = _new_panels((), len(weight), weight.shape[1] // GROUP, GROUP)
+    kernels.pack_weights(weight.numpy(), *panels)
+    return {
+        f"{name}.codes": torch.from_numpy(panels.codes),
+        f"{name}.scales": torch.from_numpy(panels.scales),
+        f"{name}.bias": functional.pad(bias.float(), (0, spare)),
+    }
+
+
+class Int8Backend:
+    device = torch.device("cpu")
+    dtype = torch.float32
+
+    def layer(self, weights: Weights, name: str) -> Layer:
+        return Layer(*(weights.get(f"{name}.{part}", _NO_NORM).numpy() for part in Layer._fields))
+
+    def linear(self, x: Tensor, layer: Layer, residual: Tensor | None = None) -> Tensor:
+        return _linear(_quantize(x, layer), layer, residual, x.shape)
+
+    def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
+        rows = _quantize(x, up)
+        hidden = _new_rows(len(rows.codes), len(up.bias))
+        kernels.linear_gelu(*rows, up.codes, up.scales, up.bias, *hidden)
+        return _linear(hidden, down, x, x.shape)
+
+    def new_memory(self, slots: int, heads: int, capacity: int) -> Memory:
+        keys = _new_panels((slots, heads), capacity, 1, HEAD_WIDTH)
+        values = _new_panels((slots, heads), HEAD_WIDTH, capacity // GROUP, GROUP)
+        return Memory(*keys, *values)
+
+    def memorize(self, memory: Memory, slot: int, frames: Tensor) -> None:
+        kernels.pack_memory(frames.numpy()[0], *(part[slot] for part in memory))
+
+    def keys(self, memory: Memory, slot: int, head: int) -> Tensor:
+        codes = torch.from_numpy(memory.keys[slot, head]).view(-1, HEAD_WIDTH // 4, PANEL, 4)
+        scales = torch.from_numpy(memory.key_scales[slot, head]).view(-1, 1)
+        return (codes.transpose(1, 2).reshape(-1, HEAD_WIDTH).float() - OFFSET) * scales
+
+    def attend(self, queries: Tensor, memory: Memory, frames: Frames, rows: backend.Rows) -> Tensor:
+        out = np.empty((*queries.shape[:2], memory.keys.shape[1] * HEAD_WIDTH), np.float32)
+        bias, lengths = frames.bias.numpy(), frames.lengths.numpy()
+        kernels.attend(queries.numpy(), rows.slots.numpy(), *memory, bias, lengths, out)
+        return torch.from_numpy(out)
+
+    def new_past(self, slots: int, heads: int) -> Array:
+        return torch.empty(2, slots, heads, TEXT_POSITIONS, HEAD_WIDTH, dtype=self.dtype).numpy()
+
+    def attend_past(self, qkv: Tensor, past: Array, starts: Tensor, rows: backend.Rows) -> Tensor:
+        out = np.empty((*qkv.shape[:2], qkv.shape[2] // 3), np.float32)
+        kernels.attend_past(qkv.numpy(), rows.slots.numpy(), starts.numpy(), *past, out)
+        return torch.from_numpy(out)
+
+
+def _quantize(x: Tensor, layer: Layer) -> Rows:
+    _follow_torch_threads()
+    flat = x.contiguous().numpy().reshape(-1, x.shape[-1])
+    rows = _new_rows(*flat.shape)
+    kernels.quantize(flat, layer.gain, layer.shift, *rows)
+    return rows
+
+
+def _linear(rows: Rows, layer: Layer, residual: Tensor | None, shape: torch.Size) -> Tensor:
+    out = np.empty((len(rows.codes), len(layer.bias)), np.float32)
+    added = _NO_RESIDUAL if residual is None else residual.contiguous().numpy().reshape(out.shape)
+    kernels.linear(*rows, layer.codes, layer.scales, layer.bias, added, out)
+    return torch.from_numpy(out.reshape(*shape[:-1], -1))
+
+
+def _new_rows(count: int, width: int) -> Rows:
+    shape = count, width // GROUP
+    return Rows(
+        np.empty((*shape, GROUP), np.int8),
+        np.empty(shape, np.float32),
+        np.empty((*shape, 2), np.int16),
+    )
+
+
+def _new_panels(leading: tuple[int, ...], columns: int, groups: int, size: int) -> Panels:
+    # torch aligns to cache lines, which numpy does not.
+    shape = (*leading, columns // PANEL, groups)
+    codes = torch.empty(*shape, size * PANEL, dtype=torch.uint8)
+    return Panels(codes.numpy(), torch.empty(*shape, PANEL, dtype=torch.float32).numpy())
+
+
+def _follow_torch_threads() -> None:
+    """Numba and torch share one OpenMP pool, but each keeps its own count."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # Numba resets it as it starts up
+        torch.set_num_threads(threads)

@@ -1,0 +1,49 @@
+"""Quantising a checkpoint once, and mapping the result from a cache folder ever after."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from whisperdec.errors import ModelError
+from whisperdec.model.checkpoint import Checkpoint, read_tensors
+from whisperdec.model.int8.backend import quantize_layer
+
+LAYOUT_VERSION = 1
+"""Raise this when names, codes or scales change, so that old files are passed over."""
+
+
+def int8_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
+    path = _cache_path(checkpoint)
+    with suppress(ModelError):
+        return read_tensors(path)
+    weights = {name: t for part in checkpoint.parts() for name, t in _convert(part).items()}
+    # With a read-only or full disk we only lose time, at each start.
+    with suppress(OSError, RuntimeError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            # Unlike safetensors, torch's format aligns each tensor to a cache line.
+            torch.save(weights, Path(scratch, path.name))
+            Path(scratch, path.name).replace(path)
+        return read_tensors(path)
+    return weights
+
+
+def _convert(part: dict[str, Tensor]) -> dict[str, Tensor]:
+    converted = {}
+    for layer in [name.removesuffix(".weight") for name in part if name.endswith(".weight")]:
+        converted |= quantize_layer(layer, part.pop(f"{layer}.weight"), part.pop(f"{layer}.bias"))
+    for name, tensor in part.items():
+        converted[name] = tensor.to(torch.half if name == "embeddings" else torch.float, copy=True)
+    return converted
+
+
+def _cache_path(checkpoint: Checkpoint) -> Path:
+    files = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files]
+    digest = hashlib.sha256(repr((LAYOUT_VERSION, files)).encode()).hexdigest()
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home, "whisperdec", f"int8-{digest[:24]}.pt")

@@ -1,0 +1,120 @@
+"""The steps that the kernels take on one row or one group, as vector code."""
+
+import math
+from functools import reduce
+
+from whisperdec.model.config import HEAD_WIDTH
+from whisperdec.model.int8 import products
+from whisperdec.model.int8.products import GROUP, Panels, Rows
+from whisperdec.model.int8.simd import FLOAT, INT32, Buffer, Value, loop, total, traced
+
+LANES = 8
+ROUNDER = 1.5 * 2**23
+"""Adding this to a float leaves the nearest integer in its low bits."""
+EXP2_POLYNOMIAL = (0.05517167, 0.24261112, 0.69326099, 0.99992807)
+"""2**x on [-0.5, 0.5] within 8e-5, far finer than the codes that it is rounded to."""
+GELU_POLYNOMIAL = (0.00101426, -0.10677572, -2.30112134)
+"""x / (1 + 2**(x * p(x * x))) is the exact GELU within 3e-5."""
+GELU_SATURATES = 7.0
+LOG2_E = math.log2(math.e)
+NEGLIGIBLE = -40.0
+"""A power of two that counts as nothing in a softmax, yet is far from the slow denormals."""
+
+
+def _polynomial(x: Value, coefficients: tuple[float, ...]) -> Value:
+    return reduce(lambda sum_, term: sum_ * x + term, coefficients[1:], x.constant(coefficients[0]))
+
+
+def _exp2(x: Value) -> Value:
+    """2**x, for x between -126 and 127."""
+    shifted = x + ROUNDER
+    fraction = _polynomial(x - (shifted - ROUNDER), EXP2_POLYNOMIAL)
+    return (fraction.view(INT32) + shifted.view(INT32) * 2**23).view(FLOAT)
+
+
+def _gelu(x: Value) -> Value:
+    held = x.maximum(-GELU_SATURATES).minimum(GELU_SATURATES)
+    return x / (_exp2(held * _polynomial(held * held, GELU_POLYNOMIAL)) + 1.0)
+
+
+def _load(source: Buffer, at: Value | int = 0, size: int = GROUP) -> list[Value]:
+    return [source.load(at + lane, LANES) for lane in range(0, size, LANES)]
+
+
+@traced
+def multiply(rows: Rows, panels: Panels, bias: Buffer, out: Buffer) -> None:
+    products.multiply(products.host_instructions(), rows, panels, bias, out)
+
+
+@traced
+def store_row(source: Buffer, rows: Rows, row: Value) -> None:
+    def store(group: Value) -> None:
+        products.store_row_group(_load(source, group * GROUP), rows, row, group)
+
+    loop(rows.codes.shape[1], store)
+
+
+@traced
+def store_gelu(source: Buffer, rows: Rows, row: Value, group: Value) -> None:
+    products.store_row_group([_gelu(x) for x in _load(source)], rows, row, group)
+
+
+@traced
+def store_query(source: Buffer, rows: Rows, row: Value) -> None:
+    scaled = [x * HEAD_WIDTH**-0.5 for x in _load(source, size=HEAD_WIDTH)]
+    products.store_row_group(scaled, rows, row, row.constant(0))
+
+
+@traced
+def store_softmax(scores: Buffer, rows: Rows, row: Value) -> Value:
+    """Store the numerators of the softmax, and return its denominator."""
+
+    def highest(at: Value, *peaks: Value) -> list[Value]:
+        return [a.maximum(b) for a, b in zip(peaks, _load(scores, at, 4 * LANES), strict=True)]
+
+    peaks = loop(scores.shape[0], highest, _load(scores, size=4 * LANES), step=4 * LANES)
+    shift = reduce(Value.maximum, peaks).fold(Value.maximum) * LOG2_E
+
+    def store(group: Value, before: Value) -> list[Value]:
+        exponents = [x * LOG2_E - shift for x in _load(scores, group * GROUP)]
+        powers = [_exp2(x.maximum(NEGLIGIBLE)) for x in exponents]
+        products.store_row_group(powers, rows, row, group)
+        return [before + total(powers)]
+
+    (sums,) = loop(rows.codes.shape[1], store, [peaks[0].constant(0.0)])
+    return sums.fold(Value.__add__)
+
+
+@traced
+def store_column(source: Buffer, panels: Panels, column: Value, group: Value) -> None:
+    products.store_column_group(_load(source), panels, column, group)
+
+
+@traced
+def store_key(source: Buffer, mean: Buffer, panels: Panels, column: Value) -> None:
+    pairs = zip(_load(source, size=HEAD_WIDTH), _load(mean, size=HEAD_WIDTH), strict=True)
+    products.store_column_group([x - m for x, m in pairs], panels, column, column.constant(0))
+
+
+@traced
+def attend_floats(query: Buffer, keys: Buffer, values: Buffer, scores: Buffer, out: Buffer) -> None:
+    """One query's attention to keys and values that are not quantised."""
+    scaled = [x * (LOG2_E * HEAD_WIDTH**-0.5) for x in _load(query, size=HEAD_WIDTH)]
+    zero = scaled[0].constant(0.0)
+
+    def score(token: Value, peak: Value) -> list[Value]:
+        pairs = zip(scaled, _load(keys[token], size=HEAD_WIDTH), strict=True)
+        product = total(q * k for q, k in pairs).fold(Value.__add__)
+        scores.store(token, product)
+        return [peak.maximum(product)]
+
+    (peak,) = loop(keys.shape[0], score, [zero.constant(-math.inf)])
+
+    def mix(token: Value, denominator: Value, *sums: Value) -> list[Value]:
+        weight = _exp2((scores.load(token) - peak).maximum(NEGLIGIBLE))
+        pairs = zip(sums, _load(values[token], size=HEAD_WIDTH), strict=True)
+        return [denominator + weight, *(weight * value + before for before, value in pairs)]
+
+    denominator, *sums = loop(keys.shape[0], mix, [zero] * (1 + len(scaled)))
+    for index, value in enumerate(sums):
+        out.store(index * LANES, value / denominator)
