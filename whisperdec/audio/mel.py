@@ -20,7 +20,7 @@ SILENCE = 1e-10
 def window_mel(samples: Tensor, bins: int) -> Tensor:
     """The [bins, 3000] input for up to 30 s of samples, padded as if with zero samples."""
     power = mel_power(functional.pad(samples, (0, FFT_SIZE)), bins)[:, :WINDOW_FRAMES]
-    return compress(functional.pad(power, (0, WINDOW_FRAMES - power.shape[1])))
+    return compress(functional.pad(power, (0, WINDOW_FRAMES - power.shape[1])), power.max())
 
 
 def mel_power(samples: Tensor, bins: int) -> Tensor:
@@ -30,9 +30,9 @@ def mel_power(samples: Tensor, bins: int) -> Tensor:
     return mel_filters(bins).to(samples.device) @ (spectrum.real**2 + spectrum.imag**2)
 
 
-def compress(power: Tensor) -> Tensor:
-    level = power.clamp(min=SILENCE).log10()
-    return (torch.maximum(level, level.max() - DYNAMIC_RANGE) + 4) / 4
+def compress(power: Tensor, peak: Tensor) -> Tensor:
+    floor = peak.log10() - DYNAMIC_RANGE
+    return (power.clamp(min=SILENCE).log10().clamp(min=floor) + 4) / 4
 
 
 @cache

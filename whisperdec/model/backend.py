@@ -83,7 +83,9 @@ class TorchBackend:
 
     def layer(self, weights: Weights, name: str) -> Layer:
         parts: list[Any] = [weights.get(f"{name}.{part}") for part in Layer._fields]
-        return Layer(*(part if part is None else part.to(self.device, self.dtype) for part in parts))
+        return Layer(
+            *(part if part is None else part.to(self.device, self.dtype) for part in parts)
+        )
 
     def linear(self, x: Tensor, layer: Layer, residual: Tensor | None = None) -> Tensor:
         if layer.gain is not None:

@@ -54,7 +54,9 @@ class Checkpoint:
                 raise ModelError(f"{name} is not a Whisper checkpoint: no config.json with weights")
             config = _hub_config(path) if path.is_dir() else _openai_config(path)
         if config.vocab_size not in VOCAB_SIZES:
-            raise ModelError(f"{name} has {config.vocab_size} tokens, unlike any Whisper vocabulary")
+            raise ModelError(
+                f"{name} has {config.vocab_size} tokens, unlike any Whisper vocabulary"
+            )
         return cls(path, files, config)
 
     @property
@@ -66,7 +68,9 @@ class Checkpoint:
 
     def parts(self) -> Iterator[dict[str, Tensor]]:
         """The weights under the network's names, a layer at a time so that memory stays low."""
-        stored = {name: tensor for file in self.files for name, tensor in read_tensors(file).items()}
+        stored = {
+            name: tensor for file in self.files for name, tensor in read_tensors(file).items()
+        }
         with reading(self.path):
             yield from _fused(stored, self.config)
 
@@ -158,7 +162,9 @@ def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tens
         name, cross = f"decoder.{index}", f"decoder.layers.{index}.encoder_attn"
         yield from block(name, f"decoder.layers.{index}")
         yield layer(f"{name}.cross_q", f"{cross}.q_proj", norm=f"{cross}_layer_norm")
-        yield layer(f"{name}.cross_kv", f"{cross}.k_proj", f"{cross}.v_proj", norm="encoder.layer_norm")
+        yield layer(
+            f"{name}.cross_kv", f"{cross}.k_proj", f"{cross}.v_proj", norm="encoder.layer_norm"
+        )
         yield layer(f"{name}.cross_out", f"{cross}.out_proj")
     output = "proj_out" if "proj_out.weight" in stored else "decoder.embed_tokens"
     yield layer("logits", output, norm="decoder.layer_norm")

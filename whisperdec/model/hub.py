@@ -34,7 +34,9 @@ def locate(name: str | Path) -> Path:
     repository = MODELS.get(name, name) if isinstance(name, str) else ""
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or path.suffix == ".pt":
         guess = get_close_matches(str(name), MODELS, n=1)
-        hint = f"did you mean {guess[0]}?" if guess else "give a size such as base, a hub id or a path"
+        hint = (
+            f"did you mean {guess[0]}?" if guess else "give a size such as base, a hub id or a path"
+        )
         raise ModelError(f"unknown model {str(name)!r}: {hint}")
     stages = [[*_SETTINGS, "tokenizer.json", *_with_shards(form)] for form in WEIGHT_FORMATS]
     return _fetch(repository, stages, lambda folder: bool(weight_files(folder)))

@@ -104,7 +104,9 @@ class Network:
         """Make `features` what the decoder hears in `slot`."""
         _set_frames(cache.frames, slot, features.bias)
         for block, memory in zip(self.decoder, cache.memories, strict=True):
-            self.backend.memorize(memory, slot, self.backend.linear(features.frames, block.cross_kv))
+            self.backend.memorize(
+                memory, slot, self.backend.linear(features.frames, block.cross_kv)
+            )
 
     def decode(
         self,

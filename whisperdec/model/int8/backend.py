@@ -62,7 +62,7 @@ class Int8Backend:
 
     def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
         rows = _quantize(x, up)
-        hidden = _new_rows(len(rows.codes), len(up.bias))
+        hidden = _new_rows(rows.codes.shape[1], len(up.bias))
         kernels.linear_gelu(*rows, up.codes, up.scales, up.bias, *hidden)
         return _linear(hidden, down, x, x.shape)
 
@@ -103,14 +103,14 @@ def _quantize(x: Tensor, layer: Layer) -> Rows:
 
 
 def _linear(rows: Rows, layer: Layer, residual: Tensor | None, shape: torch.Size) -> Tensor:
-    out = np.empty((len(rows.codes), len(layer.bias)), np.float32)
+    out = np.empty((rows.codes.shape[1], len(layer.bias)), np.float32)
     added = _NO_RESIDUAL if residual is None else residual.contiguous().numpy().reshape(out.shape)
     kernels.linear(*rows, layer.codes, layer.scales, layer.bias, added, out)
     return torch.from_numpy(out.reshape(*shape[:-1], -1))
 
 
 def _new_rows(count: int, width: int) -> Rows:
-    shape = count, width // GROUP
+    shape = width // GROUP, count
     return Rows(
         np.empty((*shape, GROUP), np.int8),
         np.empty(shape, np.float32),

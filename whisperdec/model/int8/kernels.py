@@ -39,9 +39,9 @@ def _blocks(size: int, block: int) -> int:
 @_serial
 def _new_rows(count: int, groups: int, size: int) -> Rows:
     return Rows(
-        np.empty((count, groups, size), np.int8),
-        np.empty((count, groups), np.float32),
-        np.empty((count, groups, 2), np.int16),
+        np.empty((groups, count, size), np.int8),
+        np.empty((groups, count), np.float32),
+        np.empty((groups, count, 2), np.int16),
     )
 
 
@@ -75,7 +75,7 @@ def _multiply_block(
     rows: Rows, panels: Panels, bias: Array, top: int, left: int, out: Array
 ) -> None:
     """Fill `out` with the block of the product that has its corner at (top, left)."""
-    rows = Rows(rows.codes[top:], rows.scales[top:], rows.sums[top:])
+    rows = Rows(rows.codes[:, top:], rows.scales[:, top:], rows.sums[:, top:])
     panels = Panels(panels.codes[left // PANEL :], panels.scales[left // PANEL :])
     vectors.multiply(rows, panels, bias[left:], out)
 
@@ -117,10 +117,10 @@ def linear_gelu(
     out_sums: Array,
 ) -> None:
     """Make `gelu(rows @ weights + bias)` a left operand, without its floats leaving the cache."""
-    across = out_codes.shape[1]
-    for task in prange(_blocks(len(codes), ROW_BLOCK) * across):
+    across, count = out_scales.shape
+    for task in prange(_blocks(count, ROW_BLOCK) * across):
         top, group = np.int64(task) // across * ROW_BLOCK, np.int64(task) % across
-        block = np.empty((min(ROW_BLOCK, len(codes) - top), GROUP), np.float32)
+        block = np.empty((min(ROW_BLOCK, count - top), GROUP), np.float32)
         rows, panels = Rows(codes, scales, sums), Panels(weights, weight_scales)
         _multiply_block(rows, panels, bias, top, group * GROUP, block)
         for i in range(len(block)):
@@ -182,11 +182,11 @@ def _attend_head(queries: Array, keys: Panels, values: Panels, bias: Array, out:
         count = min(QUERY_BLOCK, len(queries) - top)
         for i in range(count):
             vectors.store_query(queries[top + i], asked, i)
-        vectors.multiply(asked, keys, bias, scores[:count])
+        vectors.score(asked, keys, bias, scores[:count])
         for i in range(count):
             denominator = vectors.store_softmax(scores[i], weights, i)
-            for group in range(weights.scales.shape[1]):
-                weights.scales[i, group] /= denominator
+            for group in range(len(weights.scales)):
+                weights.scales[group, i] /= denominator
         vectors.multiply(weights, values, no_bias, out[top : top + count])
 
 
@@ -219,7 +219,9 @@ def attend(
 
 
 @_serial
-def _attend_past_head(qkv: Array, left: int, keys: Array, values: Array, start: int, out: Array) -> None:
+def _attend_past_head(
+    qkv: Array, left: int, keys: Array, values: Array, start: int, out: Array
+) -> None:
     width = out.shape[1]
     scores = np.empty(start + len(qkv), np.float32)
     for token in range(len(qkv)):
@@ -239,4 +241,6 @@ def attend_past(
     for task in prange(keys.shape[1] * count):
         head, row = np.int64(task) // count, np.int64(task) % count
         past_keys, past_values = keys[slots[row], head], values[slots[row], head]
-        _attend_past_head(qkv[row], head * HEAD_WIDTH, past_keys, past_values, starts[row], out[row])
+        _attend_past_head(
+            qkv[row], head * HEAD_WIDTH, past_keys, past_values, starts[row], out[row]
+        )

@@ -41,9 +41,9 @@ COLUMN_LIMITS = Limits(peak=OFFSET - 1, norm=156)
 class Rows(NamedTuple):
     """The left operand of a product."""
 
-    codes: Any  # int8 [rows, groups, group size]
-    scales: Any  # float32 [rows, groups]
-    sums: Any  # int16 [rows, groups, 2]: of each half's codes
+    codes: Any  # int8 [groups, rows, group size]
+    scales: Any  # float32 [groups, rows]
+    sums: Any  # int16 [groups, rows, 2]: of each half's codes
 
 
 class Panels(NamedTuple):
@@ -97,77 +97,77 @@ def host_instructions() -> Instructions:
     return Vnni() if get_host_cpu_features().get("avx512vnni") else Avx2()
 
 
-def multiply(isa: Instructions, rows: Rows, panels: Panels, bias: Buffer, out: Buffer) -> None:
-    """`out = rows @ panels + bias`. The width of `out` is a multiple of 64."""
+@dataclass(frozen=True)
+class Product:
+    """`out = rows @ panels + bias`, for groups of `size`. The width of `out` is a multiple of 64."""
 
-    def strip(column: Value) -> None:
+    isa: Instructions
+    size: int
+    rows: Rows
+    panels: Panels
+    bias: Buffer
+    out: Buffer
+
+    def compute(self) -> None:
+        loop(self.out.shape[1], self._strip, step=self.isa.lanes * self.isa.vectors)
+
+    def _strip(self, column: Value) -> None:
         done = column.constant(0)
         for height in TILE_ROWS:
-            stop = done + (out.shape[0] - done) / height * height
-            tile = partial(_tile, isa, rows, panels, bias, out, height, column)
-            loop(stop, tile, start=done, step=height)
+            stop = done + (self.out.shape[0] - done) / height * height
+            loop(stop, partial(self._tile, height, column), start=done, step=height)
             done = stop
 
-    loop(out.shape[1], strip, step=isa.lanes * isa.vectors)
+    def _tile(self, height: int, column: Value, row: Value) -> None:
+        """The block of the product that fits in registers."""
+        isa, rows = self.isa, self.rows
+        across = range(0, isa.vectors * isa.lanes, isa.lanes)
+        cells = [(i, j) for i in range(height) for j in across]
+        right = {
+            j: Panels(*(part[column / PANEL + j // PANEL] for part in self.panels)) for j in across
+        }
 
+        def add_group(group: Value, *totals: Value) -> list[Value]:
+            codes, halves = rows.codes[group][row], rows.sums[group][row]
 
-def _tile(
-    isa: Instructions,
-    rows: Rows,
-    panels: Panels,
-    bias: Buffer,
-    out: Buffer,
-    height: int,
-    column: Value,
-    row: Value,
-) -> None:
-    """The block of the product that fits in registers."""
-    across = range(0, isa.vectors * isa.lanes, isa.lanes)
-    cells = [(i, j) for i in range(height) for j in across]
+            def add_four(k: Value, *sums: Value) -> list[Value]:
+                for j in across[:: PANEL // isa.lanes]:
+                    right[j].codes[group].prefetch(k * PANEL + PREFETCH_BYTES)
+                unsigned = {
+                    j: right[j].codes[group].load(k * PANEL + j % PANEL * 4, 4 * isa.lanes)
+                    for j in across
+                }
+                signed = [self._repeated(codes.load(k + i * self.size, 4)) for i in range(height)]
+                return [
+                    isa.add_products(value, unsigned[j], signed[i])
+                    for value, (i, j) in zip(sums, cells, strict=True)
+                ]
 
-    def add_group(group: Value, *totals: Value) -> list[Value]:
-        left = [Rows(*(part[row + i] for part in rows)) for i in range(height)]
-        right = {j: Panels(*(part[column / PANEL + j // PANEL] for part in panels)) for j in across}
-
-        def add_four(k: Value, *sums: Value) -> list[Value]:
-            for j in across[:: PANEL // isa.lanes]:
-                right[j].codes[group].prefetch(k * PANEL + PREFETCH_BYTES)
-            unsigned = {
-                j: right[j].codes[group].load(k * PANEL + j % PANEL * 4, 4 * isa.lanes)
-                for j in across
-            }
-            signed = [_repeated(part.codes[group].load(k, 4), isa.lanes) for part in left]
+            starts = [isa.begin(self._repeated(halves.load(2 * i, 2))) for i, _ in cells]
+            sums = loop(rows.codes.shape[2], add_four, starts, step=4)
             return [
-                isa.add_products(value, unsigned[j], signed[i])
-                for value, (i, j) in zip(sums, cells, strict=True)
+                isa.end(value).convert("sitofp", FLOAT)
+                * right[j].scales[group].load(j % PANEL, isa.lanes)
+                * rows.scales[group].load(row + i)
+                + before
+                for value, before, (i, j) in zip(sums, totals, cells, strict=True)
             ]
 
-        starts = [isa.begin(_repeated(part.sums[group].load(0, 2), isa.lanes)) for part in left]
-        sums = loop(rows.codes.shape[2], add_four, [starts[i] for i, _ in cells], step=4)
-        return [
-            isa.end(value).convert("sitofp", FLOAT)
-            * right[j].scales[group].load(j % PANEL, isa.lanes)
-            * left[i].scales.load(group)
-            + before
-            for value, before, (i, j) in zip(sums, totals, cells, strict=True)
-        ]
+        biases = [self.bias.load(column + j, isa.lanes) for _, j in cells]
+        for value, (i, j) in zip(loop(rows.codes.shape[0], add_group, biases), cells, strict=True):
+            self.out[row + i].store(column + j, value)
 
-    biases = [bias.load(column + j, isa.lanes) for _, j in cells]
-    for value, (i, j) in zip(loop(rows.codes.shape[1], add_group, biases), cells, strict=True):
-        out[row + i].store(column + j, value)
-
-
-def _repeated(word: Value, times: int) -> Value:
-    return word.view(INT32).spread(times).view(word.kind)
+    def _repeated(self, word: Value) -> Value:
+        return word.view(INT32).spread(self.isa.lanes).view(word.kind)
 
 
 def store_row_group(values: list[Value], rows: Rows, row: Value, group: Value) -> None:
     """Quantise one group of a left operand."""
     codes, scale = _quantize(values, ROW_LIMITS)
-    rows.scales[row].store(group, scale)
-    rows.sums[row][group].store(0, _halves(total(codes)).convert("trunc", INT16))
+    rows.scales[group].store(row, scale)
+    rows.sums[group][row].store(0, _halves(total(codes)).convert("trunc", INT16))
     for index, part in enumerate(_as_bytes(codes)):
-        rows.codes[row][group].store(index * part.lanes, part)
+        rows.codes[group][row].store(index * part.lanes, part)
 
 
 def store_column_group(values: list[Value], panels: Panels, column: Value, group: Value) -> None:

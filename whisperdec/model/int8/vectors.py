@@ -5,7 +5,7 @@ from functools import reduce
 
 from whisperdec.model.config import HEAD_WIDTH
 from whisperdec.model.int8 import products
-from whisperdec.model.int8.products import GROUP, Panels, Rows
+from whisperdec.model.int8.products import GROUP, Panels, Product, Rows
 from whisperdec.model.int8.simd import FLOAT, INT32, Buffer, Value, loop, total, traced
 
 LANES = 8
@@ -43,7 +43,12 @@ def _load(source: Buffer, at: Value | int = 0, size: int = GROUP) -> list[Value]
 
 @traced
 def multiply(rows: Rows, panels: Panels, bias: Buffer, out: Buffer) -> None:
-    products.multiply(products.host_instructions(), rows, panels, bias, out)
+    Product(products.host_instructions(), GROUP, rows, panels, bias, out).compute()
+
+
+@traced
+def score(queries: Rows, keys: Panels, bias: Buffer, out: Buffer) -> None:
+    Product(products.host_instructions(), HEAD_WIDTH, queries, keys, bias, out).compute()
 
 
 @traced
@@ -51,7 +56,7 @@ def store_row(source: Buffer, rows: Rows, row: Value) -> None:
     def store(group: Value) -> None:
         products.store_row_group(_load(source, group * GROUP), rows, row, group)
 
-    loop(rows.codes.shape[1], store)
+    loop(rows.codes.shape[0], store)
 
 
 @traced
@@ -81,7 +86,7 @@ def store_softmax(scores: Buffer, rows: Rows, row: Value) -> Value:
         products.store_row_group(powers, rows, row, group)
         return [before + total(powers)]
 
-    (sums,) = loop(rows.codes.shape[1], store, [peaks[0].constant(0.0)])
+    (sums,) = loop(rows.codes.shape[0], store, [peaks[0].constant(0.0)])
     return sums.fold(Value.__add__)
 
 
@@ -102,13 +107,13 @@ def attend_floats(query: Buffer, keys: Buffer, values: Buffer, scores: Buffer, o
     scaled = [x * (LOG2_E * HEAD_WIDTH**-0.5) for x in _load(query, size=HEAD_WIDTH)]
     zero = scaled[0].constant(0.0)
 
-    def score(token: Value, peak: Value) -> list[Value]:
+    def compare(token: Value, peak: Value) -> list[Value]:
         pairs = zip(scaled, _load(keys[token], size=HEAD_WIDTH), strict=True)
         product = total(q * k for q, k in pairs).fold(Value.__add__)
         scores.store(token, product)
         return [peak.maximum(product)]
 
-    (peak,) = loop(keys.shape[0], score, [zero.constant(-math.inf)])
+    (peak,) = loop(keys.shape[0], compare, [zero.constant(-math.inf)])
 
     def mix(token: Value, denominator: Value, *sums: Value) -> list[Value]:
         weight = _exp2((scores.load(token) - peak).maximum(NEGLIGIBLE))

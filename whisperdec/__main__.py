@@ -1,0 +1,3 @@
+from whisperdec.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""Speech detection with the weights of Silero VAD (MIT licence, Silero Team).
+
+Its own code takes one frame at a time and, once imported, holds torch to one thread. Only the LSTM
+needs frames in order, so here all else runs on a whole block at once.
+"""
+
+from functools import cache
+from importlib.metadata import distribution
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional
+
+Floats = NDArray[np.float32]
+
+FRAME = 512
+"""Samples for each probability: 32 ms."""
+CONTEXT = 64
+STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
+
+
+class Detector:
+    """Follows one recording."""
+
+    def __init__(self) -> None:
+        self._context = torch.zeros(CONTEXT)
+        self._state = [torch.zeros(1, 1, 128), torch.zeros(1, 1, 128)]
+
+    @torch.inference_mode()
+    def __call__(self, samples: Floats) -> Floats:
+        """The probability of speech in each of the next frames. A partial one is filled out."""
+        weights = _weights()
+        padded = functional.pad(torch.from_numpy(samples), (0, -len(samples) % FRAME))
+        stream = torch.cat([self._context, padded])
+        self._context = stream[-CONTEXT:]
+
+        frames = functional.pad(stream.unfold(0, CONTEXT + FRAME, FRAME), (0, CONTEXT), "reflect")
+        spectra = functional.linear(
+            frames.unfold(1, 256, 128).contiguous(), weights["stft_conv.weight"][:, 0]
+        )
+        x = torch.hypot(*spectra.chunk(2, dim=2))
+        for name, stride in STRIDES.items():
+            triples = functional.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
+            x = functional.linear(
+                triples, weights[f"{name}.weight"].flatten(1), weights[f"{name}.bias"]
+            ).relu()
+
+        lstm = [
+            weights[f"lstm_cell.{part}"]
+            for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        ]
+        x, *self._state = torch.lstm(x, self._state, lstm, True, 1, 0.0, False, False, False)
+        logits = (
+            x[:, 0].relu() @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
+        )
+        return logits.sigmoid().numpy()
+
+
+@cache
+def _weights() -> dict[str, Tensor]:
+    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")
+    return load_file(str(path))

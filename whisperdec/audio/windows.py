@@ -1,0 +1,163 @@
+"""Cutting a recording into windows of at most 30 s, at its pauses.
+
+The windows cover the whole recording. Stretches in which the detector hears nobody become windows
+of their own, so that later stages can give them a second opinion.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whisperdec.audio.detector import FRAME, Detector, Floats
+from whisperdec.audio.source import SAMPLE_RATE
+
+FRAME_SECONDS = FRAME / SAMPLE_RATE
+
+
+def frames(seconds: float) -> int:
+    return int(seconds / FRAME_SECONDS)
+
+
+SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35
+"""The detector's probabilities at which speech is taken to start, and to end."""
+LONGEST = frames(30.0)
+LONG_PAUSE, MARGIN = frames(3.0), frames(1.0)
+"""A pause that ends a window, and how much of it is kept for sounds that the detector misses."""
+LONG_LOUD_PAUSE, LOUD_MARGIN = frames(10.0), frames(3.0)
+"""The same, unless it is `QUIETER_DB` below the speech: the detector hears song only in snatches."""
+QUIETER_DB = 12.0
+LOOKAHEAD = LONGEST + LONG_PAUSE
+STEADY_DB = 3.0
+"""Sound whose level varies less than this holds no words."""
+DEEP_PAUSE_DB = 40.0
+EARLIEST_CUT = frames(15.0)
+FULL_PAUSE = frames(0.6)
+"""A pause long enough to lie between sentences. Longer ones are no better to cut at."""
+LATE_CUT_BONUS = 0.25
+"""What a cut at the very end of the range gains over one at its start, in full pauses."""
+
+
+@dataclass(frozen=True)
+class Window:
+    offset: int
+    """Samples of the recording before this window."""
+    samples: Floats
+    voice: Floats
+    """The probability of speech in each frame."""
+
+    @property
+    def start(self) -> float:
+        return self.offset / SAMPLE_RATE
+
+    @property
+    def duration(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def end(self) -> float:
+        return (self.offset + len(self.samples)) / SAMPLE_RATE
+
+    @cached_property
+    def speech(self) -> NDArray[np.intp]:
+        """The runs of speech, as rows of [first frame, frame after the last]."""
+        likely = runs(self.voice >= SPEECH_ENDS)
+        return likely[[self.voice[start:stop].max() >= SPEECH_STARTS for start, stop in likely]]
+
+    @cached_property
+    def level(self) -> Floats:
+        """Of each frame, in decibels."""
+        rows = np.pad(self.samples, (0, -len(self.samples) % FRAME), "wrap").reshape(-1, FRAME)
+        return 10 * np.log10(np.vecdot(rows, rows) / FRAME + 1e-12)
+
+    @property
+    def is_blank(self) -> bool:
+        """Silence, hiss or hum in which the detector hears nobody."""
+        return not self.has_speech and self.level.max() - np.median(self.level) < STEADY_DB
+
+    @property
+    def has_speech(self) -> bool:
+        return len(self.speech) > 0
+
+    @property
+    def speech_seconds(self) -> float:
+        return float(np.diff(self.speech).sum() * FRAME_SECONDS)
+
+    @property
+    def speech_end(self) -> float:
+        return min(self.speech.max(initial=0).item() * FRAME_SECONDS, self.duration)
+
+    def clock(self, seconds: float) -> float:
+        """A time in the window on the recording's clock, in whole milliseconds and never past it."""
+        sample = self.offset + min(round(seconds * SAMPLE_RATE), len(self.samples))
+        return sample * 1000 // SAMPLE_RATE / 1000
+
+    def part(self, start: int, stop: int | None = None) -> "Window":
+        """The window from one frame up to another."""
+        samples = self.samples[start * FRAME : None if stop is None else stop * FRAME]
+        return Window(self.offset + start * FRAME, samples, self.voice[start:stop])
+
+    def halves(self) -> tuple["Window", "Window"]:
+        cut = _best_cut(self, len(self.voice) // 4, len(self.voice) * 3 // 4)
+        return self.part(0, cut), self.part(cut)
+
+
+def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Where `mask` is true, as rows of [start, stop]."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def cut_windows(blocks: Iterable[Floats]) -> Iterator[Window]:
+    detector, source = Detector(), iter(blocks)
+    rest = Window(0, np.empty(0, np.float32), np.empty(0, np.float32))
+    while len((rest := _filled(rest, source, detector)).samples):
+        cut = _first_cut(rest.part(0, LOOKAHEAD))
+        yield rest.part(0, cut)
+        rest = rest.part(cut)
+
+
+def _filled(rest: Window, blocks: Iterator[Floats], detector: Detector) -> Window:
+    """Read on until the next cut can be chosen, in a way that block sizes do not affect."""
+    parts, wanted = [rest.samples], LOOKAHEAD * FRAME
+    while sum(map(len, parts)) < wanted and (block := next(blocks, None)) is not None:
+        parts.append(block)
+    samples = np.concatenate(parts)
+    fresh = samples[len(rest.voice) * FRAME : wanted]
+    voice = np.concatenate([rest.voice, detector(fresh)]) if len(fresh) else rest.voice
+    return Window(rest.offset, samples, voice)
+
+
+def _first_cut(ahead: Window) -> int:
+    length = len(ahead.voice)
+    ends, starts = np.append(0, ahead.speech[:, 1]), np.append(ahead.speech[:, 0], length)
+    for end, start in zip(ends.tolist(), starts.tolist(), strict=True):
+        if margin := _margin(ahead, end, start):
+            cut = end + margin if end else start - margin if ahead.has_speech else length
+            if cut <= LONGEST:
+                return cut
+    # Nor may the cut fall in the margin of speech that comes just after the range.
+    latest = LONGEST if ahead.part(0, LONGEST).has_speech else LONGEST - MARGIN
+    return length if length <= LONGEST else _best_cut(ahead, EARLIEST_CUT, latest)
+
+
+def _margin(window: Window, start: int, stop: int) -> int:
+    """How much of a pause the speech beside it keeps, or zero if the pause is too short to cut."""
+    if stop - start < LONG_PAUSE:
+        return 0
+    level = window.level
+    speech = np.concatenate([level[a:b] for a, b in window.speech] or [level])
+    sound = np.percentile(level[start + MARGIN : stop - MARGIN], 90)
+    if sound < np.percentile(speech, 90) - QUIETER_DB:
+        return MARGIN
+    return LOUD_MARGIN if stop - start >= LONG_LOUD_PAUSE else 0
+
+
+def _best_cut(window: Window, earliest: int, latest: int) -> int:
+    """The middle of the longest and quietest pause in a range of frames."""
+    depth = ((window.level.max() - window.level) / DEEP_PAUSE_DB).clip(max=1)
+    taper = np.hanning(FULL_PAUSE + 2)
+    quiet = np.convolve((1 - window.voice) * (1 + depth) / 2, taper / taper.sum(), "same")
+    bonus = np.linspace(0, LATE_CUT_BONUS, latest - earliest)
+    return earliest + int(np.argmax(quiet[earliest:latest] + bonus))

@@ -1,0 +1,51 @@
+"""The commands, and what each kind of failure exits with."""
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from whisperdec.cli import align, export, transcribe
+from whisperdec.cli.console import complain
+from whisperdec.errors import OptionError, WhisperdecError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(epilog=transcribe.EXAMPLES)(transcribe.transcribe)
+app.command()(align.align)
+app.command()(export.export)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("whisperdec", version("whisperdec"))
+        raise typer.Exit
+
+
+@app.callback()
+def _whisperdec(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Fast Whisper transcription, with times that follow the voice."""
+
+
+def main() -> None:
+    # Importing torch makes a million objects that last: collecting among them wastes start-up time.
+    gc.set_threshold(200_000)
+    # Subtitle formats are UTF-8 whatever the locale, also when redirected to a file.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (WhisperdecError, OSError) as error:
+        complain(error)
+        sys.exit(2 if isinstance(error, OptionError) else 1)
+    finally:
+        gc.freeze()

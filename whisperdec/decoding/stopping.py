@@ -1,0 +1,42 @@
+"""Stop rules: each looks at one row's sampled tokens, and gives a reason to stop or None."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+StopRule = Callable[[Sequence[int]], str | None]
+
+END_OF_TEXT = "end of text"
+TOKEN_LIMIT = "token limit"
+REPETITION = "repetition"
+
+LOOP_COPIES = 3
+LOOP_TOKENS = 24
+"""A loop has at least this many copies of a phrase, and this many tokens in all."""
+
+
+@dataclass(frozen=True)
+class TokenLimit:
+    limit: int
+
+    def __call__(self, tokens: Sequence[int]) -> str | None:
+        return TOKEN_LIMIT if len(tokens) >= self.limit else None
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """Stops a row whose text ends in a loop, whatever timestamps lie between the copies."""
+
+    eot: int
+
+    def __call__(self, tokens: Sequence[int]) -> str | None:
+        return REPETITION if surplus_tokens([t for t in tokens if t < self.eot]) else None
+
+
+def surplus_tokens(text: Sequence[int]) -> int:
+    """If `text` ends in a loop, how many of its tokens come after the first copy."""
+    for period in range(1, len(text) // LOOP_COPIES + 1):
+        if text[-1] == text[-1 - period]:
+            length = max(LOOP_COPIES * period, LOOP_TOKENS)
+            if length <= len(text) and text[period - length :] == text[-length:-period]:
+                return length - period
+    return 0

@@ -1,0 +1,1 @@
+"""A recording's windows through the loop: language, retries, order, and the public model."""

@@ -1,0 +1,151 @@
+"""One window to segments: decode it, check the text against the sound, and mend what is wrong."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
+
+from whisperdec.audio.windows import Window
+from whisperdec.decoding import stopping
+from whisperdec.decoding.loop import Job
+from whisperdec.pipeline import evidence
+from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.prompting import Attempt, Prompter
+from whisperdec.timing.coverage import uncovered
+from whisperdec.timing.segments import into_phrases, into_segment, into_words
+from whisperdec.timing.words import Spoken
+from whisperdec.transcript import Segment, Skipped
+
+SHORTEST_TO_HALVE = 6.0
+"""Seconds. Anything shorter is too short to really say a phrase often enough to look like a loop."""
+SECOND_TRIES = 3
+"""How many times over speech that the text leaves out is decoded again."""
+
+Findings = list[Segment | Skipped]
+Aligner = Callable[[list[Spoken], Hearing, str], list[Spoken]]
+"""Gives sharper times to a window's words, in some language."""
+
+
+@dataclass(frozen=True)
+class Listener:
+    prompter: Prompter
+    aligner: Aligner | None = None
+
+    def transcribe(
+        self, hearing: Hearing, language: str | None, tries: int = SECOND_TRIES
+    ) -> Job[Findings]:
+        """The window's segments and skipped spans, in order. No `language` means its own."""
+        window, options = hearing.window, self.prompter.options
+        voiced = evidence.detector_is_sure(window)
+        if not voiced and hearing.impression.no_speech_prob > options.no_speech_threshold:
+            return []
+        spoken = language or hearing.impression.language
+        if voiced:
+            attempt = yield from self._best_attempt(hearing, spoken)
+        else:
+            attempt = yield from self._attempt(window, spoken, options.temperature, voiced=False)
+        if voiced and self._runs_away(attempt) and window.duration >= SHORTEST_TO_HALVE:
+            return (yield from self._in_parts(hearing, window.halves(), language, tries))
+
+        words = hearing.time(self._words(attempt, spoken), spoken)
+        if not (voiced or evidence.model_is_sure(words, hearing.impression)):
+            return []
+        words, found = self._checked(words, hearing, spoken)
+        if attempt.result.stop_reason == stopping.REPETITION:
+            found.append(
+                Skipped(window.clock(0), window.clock(window.duration), "a loop was cut short")
+            )
+        gaps = list(uncovered(window, words))
+        found += self._segments(words, hearing, spoken, attempt)
+
+        # The same audio would only give the same text again.
+        if tries and words:
+            found += yield from self._in_parts(hearing, gaps, language, tries - 1)
+        else:
+            found += [
+                Skipped(gap.clock(0), gap.clock(gap.duration), "speech without text")
+                for gap in gaps
+            ]
+        return sorted(found, key=lambda item: item.start)
+
+    def _in_parts(
+        self, hearing: Hearing, parts: Sequence[Window], language: str | None, tries: int
+    ) -> Job[Findings]:
+        found: Findings = []
+        for part in parts:
+            found += yield from self.transcribe(hearing.of(part), language, tries)
+        return found
+
+    def _best_attempt(self, hearing: Hearing, language: str) -> Job[Attempt]:
+        """Retry at rising temperatures until an attempt is good, and keep the best."""
+        window, options = hearing.window, self.prompter.options
+        attempts = []
+        for temperature in options.temperatures:
+            attempt = yield from self._attempt(window, language, temperature, voiced=True)
+            if self._runs_away(attempt) and hearing.unfold():
+                attempt = yield from self._attempt(window, language, temperature, voiced=True)
+            attempts.append(attempt)
+            if not self._runs_away(attempt):
+                if attempt.result.avg_logprob >= options.logprob_threshold:
+                    break
+            elif len(attempts) == 1 and window.duration >= SHORTEST_TO_HALVE:
+                break  # Halving ends loops without sampling, and keeps what is really repeated.
+        return max(attempts, key=lambda a: (not self._runs_away(a), a.result.avg_logprob))
+
+    def _attempt(
+        self, window: Window, language: str, temperature: float, voiced: bool
+    ) -> Job[Attempt]:
+        # Where there may be no speech, a prompt would only leak into the text.
+        context = self.prompter.initial_prompt if voiced else []
+        request = self.prompter.request(language, context, temperature, window.offset)
+        request = replace(
+            request,
+            stop_rules=[stopping.Repetition(self.prompter.special.eot), *request.stop_rules],
+            audio_end=window.duration,
+            speech_end=window.speech_end if voiced else 0.0,
+        )
+        return self.prompter.attempt(request, (yield request))
+
+    def _runs_away(self, attempt: Attempt) -> bool:
+        too_regular = attempt.compression_ratio > self.prompter.options.compression_ratio_threshold
+        return too_regular or attempt.result.stop_reason == stopping.REPETITION
+
+    def _words(self, attempt: Attempt, language: str) -> list[Spoken]:
+        """The attempt's words, without a loop's later copies or a word that was cut off."""
+        result, tokenizer = attempt.result, self.prompter.tokenizer
+        places = [
+            place for place, token in enumerate(result.tokens) if token < tokenizer.special.eot
+        ]
+        surplus = stopping.surplus_tokens([result.tokens[place] for place in places])
+        tokens = result.tokens[: places[-surplus]] if surplus else result.tokens
+        words = into_words(tokens, result.logprobs, tokenizer, language)
+        if not any(word.text.strip() for word in words):
+            return []
+        return words[:-1] if result.stop_reason == stopping.TOKEN_LIMIT else words
+
+    def _checked(
+        self, words: list[Spoken], hearing: Hearing, language: str
+    ) -> tuple[list[Spoken], Findings]:
+        """The words that were said, and a record of the others."""
+        phrases = into_phrases(words, self.prompter.special.first_timestamp)
+        verdicts = [
+            verdict for phrase in phrases for verdict in evidence.made_up(phrase, hearing.voice)
+        ]
+        if not any(verdicts):
+            return words, []
+        dropped: Findings = []
+        for made_up, pairs in groupby(zip(words, verdicts, strict=True), key=lambda pair: pair[1]):
+            if made_up:
+                run = into_segment([word for word, _ in pairs], hearing.window, Segment(0, 0, ""))
+                dropped.append(Skipped(run.start, run.end, "text without speech", run.text))
+        # Time the rest afresh, now that nothing crowds it.
+        return hearing.time(list(compress(words, (not v for v in verdicts))), language), dropped
+
+    def _segments(
+        self, words: list[Spoken], hearing: Hearing, language: str, attempt: Attempt
+    ) -> Findings:
+        if self.aligner and words:
+            words = self.aligner(words, hearing, language)
+        window = hearing.window
+        template = attempt.segment(language, int(window.start * 100), hearing.impression)
+        phrases = into_phrases(words, self.prompter.special.first_timestamp)
+        return [into_segment(phrase, window, template) for phrase in phrases]

@@ -1,0 +1,118 @@
+"""Turning options into requests to the loop, and reading what comes back."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from whisperdec.decoding.loop import Request, Result
+from whisperdec.decoding.sampler import Sampling
+from whisperdec.decoding.slot import Slot
+from whisperdec.decoding.stopping import TokenLimit
+from whisperdec.errors import OptionError
+from whisperdec.model.config import TEXT_POSITIONS
+from whisperdec.options import Options
+from whisperdec.pipeline.language import main_language
+from whisperdec.tokenizer import Tokenizer, language_code
+from whisperdec.transcript import Segment, Transcript
+
+MAX_TOKENS = TEXT_POSITIONS // 2
+MAX_CONTEXT = MAX_TOKENS - 1
+
+
+@dataclass(frozen=True)
+class Impression:
+    """What the model makes of a window before it writes anything."""
+
+    language: str
+    confidence: float
+    """The probability of that language, among all that the model knows."""
+    no_speech_prob: float
+
+
+@dataclass(frozen=True)
+class Attempt:
+    result: Result
+    temperature: float
+    compression_ratio: float
+
+    def segment(self, language: str, seek: int, impression: Impression) -> Segment:
+        """What all of the attempt's segments share. Times and text are left to fill in."""
+        return Segment(
+            start=0.0,
+            end=0.0,
+            text="",
+            language=language,
+            seek=seek,
+            temperature=self.temperature,
+            avg_logprob=self.result.avg_logprob,
+            compression_ratio=self.compression_ratio,
+            no_speech_prob=impression.no_speech_prob,
+        )
+
+
+class Prompter:
+    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
+        self.tokenizer, self.special, self.options = tokenizer, tokenizer.special, options
+        self.languages = self._candidates()
+        prompt = (options.initial_prompt or "").strip()
+        self.initial_prompt = tokenizer.encode(prompt, leading_space=True) if prompt else []
+
+    @property
+    def language(self) -> str | None:
+        """The only language that there can be, if there is just one."""
+        return self.languages[0] if len(self.languages) == 1 else None
+
+    def conclude(self, transcript: Transcript) -> Transcript:
+        """Name the language, and own up to a prompt that was cut."""
+        notices = list(transcript.notices)
+        if len(self.initial_prompt) > MAX_CONTEXT:
+            notices.append(f"only the last {MAX_CONTEXT} tokens of the initial prompt were used")
+        language = self.language or main_language(transcript.segments)
+        return replace(transcript, language=language, notices=tuple(notices))
+
+    def impression(self, slot: Slot, context: Sequence[int] = ()) -> Impression:
+        hidden = slot.read([*self._framed(context), self.special.sot])
+        logits: Tensor = slot.network.logits(hidden[-1:])[0]
+        known = self.special.languages
+        chances = dict(
+            zip(
+                known, logits[self.special.sot + 1 :][: len(known)].softmax(0).tolist(), strict=True
+            )
+        )
+        language = max(self.languages, key=chances.__getitem__)
+        confidence = chances[language] if self.special.multilingual else 1.0
+        return Impression(language, confidence, float(logits.softmax(0)[self.special.no_speech]))
+
+    def request(
+        self, language: str, context: Sequence[int], temperature: float, offset: int
+    ) -> Request:
+        """The window's `offset` in its recording gives it a random stream of its own."""
+        options = self.options
+        prompt = [*self._framed(context), *self.special.start_sequence(language, options.task)]
+        seed = options.seed, offset, round(temperature * 1000)
+        limit = TokenLimit(min(MAX_TOKENS, TEXT_POSITIONS + 1 - len(prompt)))
+        return Request(prompt, Sampling(temperature, options.top_k, options.top_p, seed), [limit])
+
+    def attempt(self, request: Request, result: Result) -> Attempt:
+        text = self.tokenizer.decode(result.tokens).strip().encode()
+        return Attempt(result, request.sampling.temperature, len(text) / len(zlib.compress(text)))
+
+    def _framed(self, context: Sequence[int]) -> list[int]:
+        return [self.special.start_of_prev, *context[-MAX_CONTEXT:]] if context else []
+
+    def _candidates(self) -> Sequence[str]:
+        options, special = self.options, self.special
+        codes = list(dict.fromkeys(map(language_code, options.languages)))
+        if not special.multilingual:
+            if set(codes) - {"en"} or options.multilingual:
+                raise OptionError(
+                    "this model knows only English: use one without .en, such as small"
+                )
+            return ["en"]
+        for code in codes:
+            special.language_token(code)
+        if options.multilingual and len(codes) == 1:
+            raise OptionError("multilingual needs several languages, such as en,de, or none")
+        return codes or special.languages

@@ -1,0 +1,1 @@
+"""From tokens to segments and words, timed by the voice."""

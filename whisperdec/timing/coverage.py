@@ -1,0 +1,21 @@
+"""Finding speech that no word covers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.timing.words import Spoken
+
+LEFT_OUT_SPEECH = 1.0
+"""Seconds. Less than this is a breath, a filler or a word timed short."""
+
+
+def uncovered(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+    """The parts of the window, between and around `words`, in which someone speaks."""
+    edges = [0.0, *(time for word in words for time in (word.start, word.end)), window.duration]
+    for start, end in list(pairwise(edges))[::2]:
+        if end - start >= LEFT_OUT_SPEECH:
+            stop = int(end / FRAME_SECONDS) if end < window.duration else None
+            gap = window.part(-int(-start // FRAME_SECONDS), stop)
+            if gap.speech_seconds >= LEFT_OUT_SPEECH:
+                yield gap

@@ -1,0 +1,65 @@
+"""From a window's tokens to words, and from timed words to segments."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from statistics import fmean
+
+from whisperdec.audio.windows import Window
+from whisperdec.timing.words import Spoken
+from whisperdec.tokenizer import Tokenizer
+from whisperdec.transcript import Segment, Word
+
+SEGMENT_PAUSE = 1.0
+"""Seconds of pause that no segment spans."""
+
+
+def into_words(
+    tokens: Sequence[int], logprobs: Sequence[float], tokenizer: Tokenizer, language: str
+) -> list[Spoken]:
+    """Group tokens into words. A timestamp stays with the word that it opens or closes."""
+    places = [place for place, token in enumerate(tokens) if token < tokenizer.special.eot]
+    words, remaining, start = [], iter(places), 0
+    for text, count in tokenizer.split_words([tokens[place] for place in places], language):
+        own = list(islice(remaining, count))
+        end = own[-1] + 1
+        end += end < len(tokens) and tokens[end] >= tokenizer.special.first_timestamp
+        sounded = [_is_sounded(tokenizer.token_bytes(tokens[place])) for place in own]
+        sounded[0] |= not any(sounded)
+        probability = fmean(math.exp(logprobs[place]) for place in own)
+        words.append(Spoken(text, tuple(tokens[start:end]), tuple(sounded), probability))
+        start = end
+    return words
+
+
+def into_phrases(words: Sequence[Spoken], first_timestamp: int) -> list[list[Spoken]]:
+    """Break where the model closed a segment, and at long pauses."""
+    phrases: list[list[Spoken]] = []
+    for word in words:
+        last = phrases[-1][-1] if phrases else None
+        if not last or last.tokens[-1] >= first_timestamp or word.start - last.end > SEGMENT_PAUSE:
+            phrases.append([])
+        phrases[-1].append(word)
+    return phrases
+
+
+def into_segment(phrase: Sequence[Spoken], window: Window, template: Segment) -> Segment:
+    """Put a phrase on the recording's clock. It takes all else from `template`."""
+    words = tuple(
+        Word(word.text, window.clock(word.start), window.clock(word.end), word.probability)
+        for word in phrase
+    )
+    return replace(
+        template,
+        start=words[0].start,
+        end=words[-1].end,
+        text="".join(word.word for word in words),
+        tokens=tuple(token for word in phrase for token in word.tokens),
+        words=words,
+    )
+
+
+def _is_sounded(token: bytes) -> bool:
+    text = token.decode(errors="ignore")
+    return not text or any(map(str.isalnum, text))
