@@ -28,12 +28,6 @@ class Slot:
             sequence, start, self.cache, Rows.of([self.index], device), queries
         )[0]
 
-    @property
-    def bias(self) -> Tensor:
-        """What each frame adds to the attention scores that it gets."""
-        frames = self.cache.frames
-        return frames.bias[self.index, : int(frames.lengths[self.index])]
-
     def keys(self, layer: int, head: int) -> Tensor:
         """One cross-attention head's keys, [frames, 64]."""
         return self.network.backend.keys(self.cache.memories[layer], self.index, head)

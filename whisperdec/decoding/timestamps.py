@@ -8,7 +8,7 @@ from torch import Tensor
 from whisperdec.decoding.state import State, ban
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
-UNFINISHED_SPEECH = 1.5
+UNFINISHED_SPEECH = 0.5
 """Seconds of speech after the latest timestamp that forbid a window to end."""
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from whisperdec.model.backend import Backend, Frames, Rows, Weights
 from whisperdec.model.config import AUDIO_POSITIONS, Config
-from whisperdec.model.folding import UNFOLDED, Folding
+from whisperdec.model.thrift import EXACT, Thrift
 
 FRAME_GROUP = 128
 """Memories hold whole groups of frames."""
@@ -39,7 +39,11 @@ class Features(NamedTuple):
     """An encoded window."""
 
     frames: Tensor  # [1, frames, width], before the final norm
-    bias: Tensor  # [frames]: the log of how many frames each stands for
+    counts: Tensor  # [frames]: how many of the window's 1500 each stands for
+
+    def owners(self, length: int) -> Tensor:
+        """The frame that stands for each of the first `length` of the 1500."""
+        return torch.repeat_interleave(self.counts)[:length]
 
 
 @dataclass(frozen=True)
@@ -76,23 +80,25 @@ class Network:
             for index in range(config.decoder_layers)
         ]
 
-    def encode(self, mel: Tensor, audio_frames: int = 0, folding: Folding = UNFOLDED) -> Features:
+    def encode(self, mel: Tensor, audio_frames: int = 0, thrift: Thrift = EXACT) -> Features:
         """Encode a 30 s mel [bins, 3000], in which only the first `audio_frames` * 20 ms vary."""
         ops = self.backend
-        positions, counts = (part.to(self.device) for part in folding.frames(audio_frames))
-        x = self._convolve(mel, positions, audio_frames + folding.whole)
-        x = x + self.audio_positions[positions]
+        positions, counts = (part.to(self.device) for part in thrift.fold(audio_frames))
+        x = self._convolve(mel, positions, audio_frames + thrift.whole)
+        x += self.audio_positions.index_select(0, positions)
 
-        bias = counts.log()
-        frames, row = self._new_frames(1, len(bias)), Rows.of([0], self.device)
-        _set_frames(frames, 0, bias)
+        frames, row = self._new_frames(1, len(counts)), Rows.of([0], self.device)
+        _set_frames(frames, 0, counts)
         memory = ops.new_memory(1, self.config.heads, frames.bias.shape[1])
-        for block in self.encoder:
+        for depth, block in enumerate(self.encoder, start=1):
             qkv = ops.linear(x, block.qkv)
             ops.memorize(memory, 0, qkv)
             x = ops.linear(ops.attend(qkv, memory, frames, row), block.out, residual=x)
             x = ops.mlp(x, block.up, block.down)
-        return Features(x, bias)
+            if depth == thrift.merge_after:
+                x, counts = thrift.merge(x, counts, audio_frames)
+                _set_frames(frames, 0, counts)
+        return Features(x, counts)
 
     def new_cache(self, slots: int) -> Cache:
         ops, heads = self.backend, self.config.heads
@@ -102,7 +108,7 @@ class Network:
 
     def listen(self, features: Features, cache: Cache, slot: int) -> None:
         """Make `features` what the decoder hears in `slot`."""
-        _set_frames(cache.frames, slot, features.bias)
+        _set_frames(cache.frames, slot, features.counts)
         for block, memory in zip(self.decoder, cache.memories, strict=True):
             self.backend.memorize(
                 memory, slot, self.backend.linear(features.frames, block.cross_kv)
@@ -140,18 +146,20 @@ class Network:
     def _convolve(self, mel: Tensor, positions: Tensor, distinct: int) -> Tensor:
         """The two convolutions at `positions`. Past `distinct` frames the result stays the same."""
         mel = mel[:, : 2 * distinct + 2].to(self.device, self.backend.dtype)
-        x = functional.conv1d(mel, self.mel_filter, self.mel_bias, padding=1)
-        x = functional.pad(functional.gelu(x).T, (0, 0, 1, 1))
-        middles = 2 * positions.clamp(max=distinct - 1)
-        triples = x[middles[:, None] + torch.arange(3, device=self.device)].flatten(1)
-        return functional.gelu(self.backend.linear(triples[None], self.downsample))
+        x = functional.pad(mel, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)
+        x = functional.gelu(functional.linear(x, self.mel_filter.flatten(1), self.mel_bias))
+        triples = (
+            functional.pad(x, (0, 0, 1, 1)).flatten().unfold(0, 3 * x.shape[1], 2 * x.shape[1])
+        )
+        kept = triples.index_select(0, positions.clamp(max=distinct - 1))
+        return functional.gelu(self.backend.linear(kept[None], self.downsample))
 
     def _new_frames(self, slots: int, capacity: int) -> Frames:
         bias = torch.zeros(slots, capacity + -capacity % FRAME_GROUP, device=self.device)
         return Frames(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
 
 
-def _set_frames(frames: Frames, slot: int, bias: Tensor) -> None:
-    frames.lengths[slot] = len(bias)
+def _set_frames(frames: Frames, slot: int, counts: Tensor) -> None:
+    frames.lengths[slot] = len(counts)
     frames.bias[slot] = -torch.inf
-    frames.bias[slot, : len(bias)] = bias
+    frames.bias[slot, : len(counts)] = counts.log()

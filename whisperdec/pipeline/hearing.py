@@ -8,9 +8,10 @@ import torch
 from whisperdec.audio.mel import window_mel
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.slot import Slot
-from whisperdec.model.folding import UNFOLDED, Folding, safe_folding
+from whisperdec.model.config import AUDIO_POSITIONS
+from whisperdec.model.thrift import EXACT, Thrift, safe_thrift
 from whisperdec.pipeline.prompting import Impression, Prompter
-from whisperdec.timing.attention import attention_maps
+from whisperdec.timing.attention import attention_to_audio
 from whisperdec.timing.voice import Voice, frame_count
 from whisperdec.timing.words import Spoken, time_words
 
@@ -21,7 +22,8 @@ class Hearing:
     def __init__(self, window: Window, slot: Slot, prompter: Prompter) -> None:
         self.window, self.slot, self.prompter = window, slot, prompter
         self._mel = window_mel(torch.from_numpy(window.samples), slot.network.config.mel_bins)
-        self._encode(safe_folding(slot.network.config))
+        self._frames = frame_count(window)
+        self._encode(safe_thrift(slot.network.config, self._frames))
 
     def of(self, window: Window) -> "Hearing":
         """Move on to another window in the same slot."""
@@ -31,11 +33,11 @@ class Hearing:
     def impression(self) -> Impression:
         return self.prompter.impression(self.slot)
 
-    def unfold(self) -> bool:
-        """Encode again with all of the padding, unless that is what we have."""
-        if folded := bool(self.slot.bias.any()):
-            self._encode(UNFOLDED)
-        return folded
+    def listen_exactly(self) -> bool:
+        """Encode again with every frame, unless that is what we have."""
+        if thrifty := len(self._features.counts) < AUDIO_POSITIONS:
+            self._encode(EXACT)
+        return thrifty
 
     def time(self, words: Sequence[Spoken], language: str) -> list[Spoken]:
         if not words:
@@ -46,10 +48,11 @@ class Hearing:
             *special.start_sequence(language, self.prompter.options.task),
             special.no_timestamps,
         ]
-        maps = attention_maps(self.slot, prompt, text, frame_count(self.window))
-        return time_words(words, maps, self.voice)
+        attention = attention_to_audio(self.slot, self._features, prompt, text, self._frames)
+        return time_words(words, attention, self.voice)
 
-    def _encode(self, folding: Folding) -> None:
-        features = self.slot.network.encode(self._mel, frame_count(self.window), folding)
+    def _encode(self, thrift: Thrift) -> None:
+        features = self._features = self.slot.network.encode(self._mel, self._frames, thrift)
         self.slot.listen(features)
-        self.voice = Voice.of(self.window, self._mel, features.frames[0])
+        encoded = features.frames[0].index_select(0, features.owners(self._frames))
+        self.voice = Voice.of(self.window, self._mel, encoded)

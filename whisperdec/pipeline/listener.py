@@ -81,7 +81,7 @@ class Listener:
         attempts = []
         for temperature in options.temperatures:
             attempt = yield from self._attempt(window, language, temperature, voiced=True)
-            if self._runs_away(attempt) and hearing.unfold():
+            if self._runs_away(attempt) and hearing.listen_exactly():
                 attempt = yield from self._attempt(window, language, temperature, voiced=True)
             attempts.append(attempt)
             if not self._runs_away(attempt):

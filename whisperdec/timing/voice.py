@@ -43,7 +43,7 @@ class Voice:
             middles, (np.arange(len(window.voice)) + 0.5) * FRAME_SECONDS, window.voice
         )
         pause = PAUSE_IN_SPEECH + UNVOICED_BONUS * (1 - voiced) + QUIET_BONUS * quiet
-        return cls(pause, voiced, _change(encoded[:frames].float()))
+        return cls(pause, voiced, _change(encoded.float()))
 
 
 def frame_count(window: Window) -> int:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
-from torch import Tensor
 
+from whisperdec.timing.attention import Attention
 from whisperdec.timing.path import Scores, best_path
 from whisperdec.timing.voice import Voice
 from whisperdec.tokenizer import TIMESTAMP_STEP
@@ -37,12 +37,11 @@ class Spoken:
     """The share of its tokens' attention that falls on its own sound."""
 
 
-def time_words(words: Sequence[Spoken], maps: Tensor, voice: Voice) -> list[Spoken]:
-    """Give times to `words`, from attention `maps` [heads, text tokens, frames]."""
-    maps = maps[:, [flag for word in words for flag in word.sounded]]
+def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> list[Spoken]:
+    """Give times to `words`, from the attention of their text tokens."""
+    sounded = [flag for word in words for flag in word.sounded]
+    within, on_audio = (part[sounded] for part in attention)
     counts = [sum(word.sounded) for word in words]
-    attention = maps.mean(dim=0).numpy()
-    within = (maps / maps.sum(dim=2, keepdim=True).clamp(min=1e-20)).mean(dim=0).numpy()
     frames = np.arange(within.shape[1])
     likelihood = within[:, (frames - ATTENTION_LEAD).clip(min=0)] + ATTENTION_FLOOR
     spans = share_frames(np.log(likelihood), counts, voice)
@@ -55,7 +54,7 @@ def time_words(words: Sequence[Spoken], maps: Tensor, voice: Voice) -> list[Spok
             start += int(np.convolve(mass, np.linspace(1, 2, longest), "valid").argmax())
             end = start + longest
         near = slice(max(int(start) - FOCUS_MARGIN, 0), int(end) + FOCUS_MARGIN)
-        focus = float(attention[first:last, near].sum(axis=1).mean())
+        focus = float(np.mean(within[first:last, near].sum(axis=1) * on_audio[first:last]))
         timed.append(
             replace(word, start=start * TIMESTAMP_STEP, end=end * TIMESTAMP_STEP, focus=focus)
         )

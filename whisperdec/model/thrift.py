@@ -1,0 +1,65 @@
+"""Two ways to give the encoder fewer frames.
+
+A frame may stand for several, with the log of their number added to its attention scores.
+
+*Folding*: Whisper was trained on 30 s windows and fails if the padding is cut off. But padding
+frames differ only by position, so one in every few can stand for its neighbours.
+
+*Merging*: a few layers in, most neighbouring frames of speech are nearly alike.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from whisperdec.model.config import AUDIO_POSITIONS, Config
+
+
+@dataclass(frozen=True)
+class Thrift:
+    whole: int
+    """Padding frames kept as they are, next to the audio."""
+    stride: int
+    """Of the rest of the padding, one frame in this many is kept."""
+    merge_after: int = 0
+    """The number of layers that see every frame of the audio. Zero means all."""
+    merge_share: float = 0.0
+    """The share of pairs to merge."""
+
+    def fold(self, audio_frames: int) -> tuple[Tensor, Tensor]:
+        """The positions to keep, and how many frames each stands for."""
+        folded = min(audio_frames + self.whole, AUDIO_POSITIONS)
+        runs = torch.arange(folded, AUDIO_POSITIONS, self.stride)
+        starts = torch.cat([torch.arange(folded), runs])
+        counts = starts.diff(append=torch.tensor([AUDIO_POSITIONS]))
+        return starts + counts // 2, counts
+
+    def merge(self, x: Tensor, counts: Tensor, audio_frames: int) -> tuple[Tensor, Tensor]:
+        """Average the pairs of audio frames in `x` [1, frames, width] that are most alike."""
+        pairs = x[0, : audio_frames // 2 * 2].unflatten(0, (-1, 2))
+        likeness = functional.cosine_similarity(pairs[:, 0], pairs[:, 1])
+        firsts = 2 * likeness.topk(int(len(pairs) * self.merge_share)).indices
+        x[0, firsts] = (x[0, firsts] + x[0, firsts + 1]) / 2
+        counts = counts.index_fill(0, firsts, 2).index_fill_(0, firsts + 1, 0)
+        kept = counts.nonzero()[:, 0]
+        return x.index_select(1, kept), counts[kept]
+
+
+EXACT = Thrift(whole=AUDIO_POSITIONS, stride=1)
+CAREFUL = Thrift(whole=200, stride=13)
+MEASURED = {
+    # By width and layers. Folding this tightly sends turbo into loops.
+    (384, 4, 4): Thrift(whole=50, stride=16),
+    (512, 6, 6): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
+    (768, 12, 12): Thrift(whole=50, stride=16),
+}
+WORTH_MERGING = 750
+"""Frames. Folding already makes shorter windows cheap."""
+
+
+def safe_thrift(config: Config, audio_frames: int) -> Thrift:
+    """As much as was measured to cost no accuracy on models of this shape."""
+    thrift = MEASURED.get((config.width, config.encoder_layers, config.decoder_layers), CAREFUL)
+    return thrift if audio_frames >= WORTH_MERGING else replace(thrift, merge_after=0)
