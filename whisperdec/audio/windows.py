@@ -40,7 +40,7 @@ LATE_CUT_BONUS = 0.25
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Window:
     offset: int
     """Samples of the recording before this window."""

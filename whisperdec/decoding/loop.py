@@ -14,6 +14,7 @@ from whisperdec.decoding.sampler import Sampler, Sampling
 from whisperdec.decoding.slot import Slot
 from whisperdec.decoding.state import Processor, State
 from whisperdec.decoding.stopping import END_OF_TEXT, StopRule
+from whisperdec.errors import OptionError
 from whisperdec.model.backend import Rows
 from whisperdec.model.network import Network
 from whisperdec.tokenizer import SpecialTokens
@@ -103,7 +104,8 @@ class Loop:
         hidden = self.network.decode(batch.tokens[:, None], batch.positions, self.cache, batch.rows)
         logits = self.network.logits(hidden[:, 0])
         for processor in self.stack:
-            logits = processor(logits, batch.state)
+            if not isinstance(logits := processor(logits, batch.state), torch.Tensor):
+                raise OptionError(f"the processor {processor!r} must return its logits")
         tokens, logprobs = batch.sampler(logits, batch.state.length, fallback=self.special.eot)
         batch.advance(tokens)
 

@@ -15,9 +15,10 @@ from torch import Tensor
 
 from whisperdec.errors import ModelError
 from whisperdec.model import hub
-from whisperdec.model.config import Config
+from whisperdec.model.config import AUDIO_POSITIONS, TEXT_POSITIONS, Config
 
 VOCAB_SIZES = (51864, 51865, 51866)
+WIDTH_STEP = 128
 
 _FROM_OPENAI = {
     ".blocks.": ".layers.",
@@ -72,6 +73,7 @@ class Checkpoint:
             name: tensor for file in self.files for name, tensor in read_tensors(file).items()
         }
         with reading(self.path):
+            _check_shapes(stored, self.config)
             yield from _fused(stored, self.config)
 
 
@@ -95,7 +97,7 @@ def reading(name: str | Path) -> Iterator[None]:
         raise ModelError(f"{name} is not a checkpoint of this kind: it lacks {error}") from error
     except OSError as error:
         raise ModelError(f"cannot read {name}: {error.strerror or error}") from error
-    except (SafetensorError, RuntimeError, ValueError, TypeError, IndexError) as error:
+    except (SafetensorError, RuntimeError, EOFError, ValueError, TypeError, IndexError) as error:
         raise ModelError(f"{name} is damaged, or is not a checkpoint") from error
 
 
@@ -123,6 +125,28 @@ def _openai_config(file: Path) -> Config:
     shape = _unpickle(file)["dims"]
     keys = "n_audio_state", "n_audio_layer", "n_text_layer", "n_mels", "n_vocab"
     return Config(*(shape[key] for key in keys))
+
+
+def _check_shapes(stored: dict[str, Tensor], config: Config) -> None:
+    """The int8 kernels trust every size, so weights that disagree must not reach them."""
+    width = config.width
+    matrices = {
+        "conv1": (width, config.mel_bins, 3),
+        "conv2": (width, width, 3),
+        "fc1": (4 * width, width),
+        "fc2": (width, 4 * width),
+        "embed_tokens": (config.vocab_size, width),
+        "proj_out": (config.vocab_size, width),
+    }
+    for name, tensor in stored.items():
+        if not name.startswith(("encoder.", "decoder.", "proj_out.")):
+            continue
+        layer, part = name.split(".")[-2:]
+        positions = AUDIO_POSITIONS if name.startswith("encoder") else TEXT_POSITIONS
+        shape = matrices.get(layer, (positions if layer == "embed_positions" else width, width))
+        wanted = shape[:1] if part == "bias" or layer.endswith("norm") else shape
+        if tensor.shape != wanted or width % WIDTH_STEP:
+            raise ModelError(f"{name} has the shape {tuple(tensor.shape)}, which does not fit Whisper")
 
 
 def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tensor]]:

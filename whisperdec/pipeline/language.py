@@ -1,16 +1,25 @@
 """Choosing what to detect a recording's language on, and naming it afterwards."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from whisperdec.audio.windows import LONGEST, Window
+from whisperdec.audio.windows import LONGEST, Window, frames
 from whisperdec.transcript import Segment
 
 ENOUGH_SPEECH = 8.0
 """Seconds from which a language can be told."""
 MOST_WINDOWS_AHEAD = 12
+
+SWITCH_PAUSE = frames(0.3)
+SHORTEST_STRETCH = frames(1.0)
+TRUSTED_SPEECH = 3.0
+"""Seconds. The evidence of a shorter stretch counts for less."""
+SWITCH_COST = 2.0
+"""In log-probability."""
 
 
 def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:
@@ -35,6 +44,34 @@ def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Wi
         yield from ((window, None) for window in rest)
 
 
+def stretches(window: Window) -> list[Window]:
+    """The window, cut wherever a speaker could have changed language."""
+    cuts, spoken = [0], 0
+    for (start, end), (following, _) in pairwise(window.speech.tolist()):
+        spoken += end - start
+        if following - end >= SWITCH_PAUSE and spoken >= SHORTEST_STRETCH:
+            cuts.append((end + following) // 2)
+            spoken = 0
+    parts = [window.part(start, stop) for start, stop in pairwise([*cuts, len(window.voice)])]
+    return parts if len(parts) > 1 else [window]
+
+
+def by_language(
+    parts: Sequence[Window], chances: Sequence[dict[str, float]], before: str | None
+) -> list[tuple[Window, str]]:
+    """Join neighbouring `parts` that share a language. Weak evidence does not make a switch."""
+    paths: dict[str, tuple[float, tuple[str, ...]]]
+    paths = {code: (0.0 if before in (None, code) else -SWITCH_COST, ()) for code in chances[0]}
+    for part, chance in zip(parts, chances, strict=True):
+        weight = min(part.speech_seconds / TRUSTED_SPEECH, 1)
+        best_score, best_path = max(paths.values())
+        for code, staying in paths.items():
+            score, path = max(staying, (best_score - SWITCH_COST, best_path))
+            paths[code] = score + weight * math.log(chance[code] + 1e-9), (*path, code)
+    labelled = groupby(zip(parts, max(paths.values())[1], strict=True), key=lambda pair: pair[1])
+    return [(_joined([part for part, _ in run]), code) for code, run in labelled]
+
+
 def main_language(segments: Iterable[Segment]) -> str | None:
     """The language that is spoken for longest."""
     milliseconds = Counter[str | None]()
@@ -47,4 +84,5 @@ def _joined(windows: list[Window]) -> Window:
     if len(windows) == 1:
         return windows[0]
     samples = np.concatenate([window.samples for window in windows])
-    return Window(0, samples, np.concatenate([window.voice for window in windows])).part(0, LONGEST)
+    voice = np.concatenate([window.voice for window in windows])
+    return Window(windows[0].offset, samples, voice).part(0, LONGEST)

@@ -25,10 +25,15 @@ MAX_CONTEXT = MAX_TOKENS - 1
 class Impression:
     """What the model makes of a window before it writes anything."""
 
-    language: str
+    languages: dict[str, float]
+    """For each that is allowed, its probability among all that the model knows."""
     confidence: float
-    """The probability of that language, among all that the model knows."""
+    """The probability of the likeliest language, allowed or not."""
     no_speech_prob: float
+
+    @property
+    def language(self) -> str:
+        return max(self.languages, key=self.languages.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,11 @@ class Prompter:
                 known, logits[self.special.sot + 1 :][: len(known)].softmax(0).tolist(), strict=True
             )
         )
-        language = max(self.languages, key=chances.__getitem__)
-        confidence = chances[language] if self.special.multilingual else 1.0
-        return Impression(language, confidence, float(logits.softmax(0)[self.special.no_speech]))
+        return Impression(
+            languages={code: chances[code] for code in self.languages},
+            confidence=max(chances.values()) if self.special.multilingual else 1.0,
+            no_speech_prob=float(logits.softmax(0)[self.special.no_speech]),
+        )
 
     def request(
         self, language: str, context: Sequence[int], temperature: float, offset: int
