@@ -1,2 +1,79 @@
-def align() -> None:
-    pass
+"""`whisperdec align`"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from whisperdec.cli.console import progress_bar, report
+from whisperdec.cli.flags import Formats, ModelName, Output, with_flags
+from whisperdec.cli.transcribe import _check_exists
+from whisperdec.errors import OptionError
+from whisperdec.layout import Layout
+from whisperdec.options import Hardware, Options
+
+
+@with_flags
+def align(
+    audio: Annotated[str, typer.Argument(help="An audio or video file, or - for standard input.")],
+    script: Annotated[Path, typer.Argument(help="UTF-8 text with a segment a line, SRT or VTT.")],
+    model: ModelName = None,
+    output: Output = None,
+    formats: Formats = None,
+    *,
+    options: Annotated[
+        Options,
+        "language",
+        "multilingual",
+        "initial_prompt",
+        "aligner",
+        "aligner_model",
+        "batch_size",
+    ],
+    layout: Layout,
+    hardware: Hardware,
+) -> None:
+    """Time a script or re-time subtitles. With no -o or -f, print timed lines or the subtitles."""
+    from whisperdec.cli.paths import check_outputs, plan
+    from whisperdec.export import timed_line
+    from whisperdec.pipeline.script import NOT_SPOKEN, Script
+    from whisperdec.tokenizer import language_code
+
+    # All that can be refused without a model is refused before one is loaded.
+    if Path(audio).is_dir():
+        raise OptionError(f"{audio} is a folder: align takes one recording")
+    text = Script.of(script)
+    own_format = text.subtitles.format if text.subtitles else None
+    (target,) = plan([audio], output, formats if output else formats or own_format, layout)
+    check_outputs([target], [str(script)])
+    for name in options.languages:
+        language_code(name)
+    _check_exists(audio)
+
+    from whisperdec.pipeline.model import Model
+
+    loaded = Model(model, hardware)
+    with progress_bar(1) as show:
+        transcript = loaded.alignment(audio, text, options, progress=partial(show, audio))
+    # Only the first few are shown, and lines that are missing from the output matter most.
+    skipped = sorted(transcript.skipped, key=lambda span: span.reason != NOT_SPOKEN)
+    report(audio, replace(transcript, skipped=tuple(skipped)))
+
+    for segment in () if target.outputs else transcript.segments:
+        print(timed_line(segment))
+    outputs = dict(target.outputs)
+    if own_format in outputs and layout == Layout():
+        _write(text.retimed(transcript), outputs.pop(own_format))
+    replace(target, outputs=outputs).deliver(transcript, layout)
+
+
+def _write(text: str, path: Path | None) -> None:
+    from whisperdec.export.atomic import write_atomically
+
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, text.encode())
+    else:
+        print(text, end="", flush=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -25,18 +25,17 @@ WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
 _SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json", "vocab.json"]
 
 
-def locate(name: str | Path) -> Path:
+def locate(name: str | Path, sizes: Mapping[str, str] = MODELS) -> Path:
     """The folder or file that holds the checkpoint `name`, downloaded if need be."""
     path = Path(name).expanduser()
     # A size wins over a stray folder of that name; "./base" names the folder.
-    if name not in MODELS and path.exists():
+    if name not in sizes and path.exists():
         return path
-    repository = MODELS.get(name, name) if isinstance(name, str) else ""
+    repository = sizes.get(name, name) if isinstance(name, str) else ""
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or path.suffix == ".pt":
-        guess = get_close_matches(str(name), MODELS, n=1)
-        hint = (
-            f"did you mean {guess[0]}?" if guess else "give a size such as base, a hub id or a path"
-        )
+        guess = get_close_matches(str(name), sizes, n=1)
+        kinds = "a size such as base, a hub id" if sizes else "a hub id"
+        hint = f"did you mean {guess[0]}?" if guess else f"give {kinds} or a path"
         raise ModelError(f"unknown model {str(name)!r}: {hint}")
     stages = [[*_SETTINGS, "tokenizer.json", *_with_shards(form)] for form in WEIGHT_FORMATS]
     return _fetch(repository, stages, lambda folder: bool(weight_files(folder)))

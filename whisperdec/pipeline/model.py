@@ -1,14 +1,18 @@
 """The public model."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from tempfile import TemporaryFile
+from typing import Any, Literal, cast, overload
 
 import torch
 
 from whisperdec.audio.source import Audio, Source
+from whisperdec.audio.windows import Window, cut_windows
 from whisperdec.decoding.loop import Loop
+from whisperdec.decoding.slot import Slot
 from whisperdec.decoding.stack import build_stack
 from whisperdec.decoding.state import Processor
 from whisperdec.errors import AudioError, OptionError
@@ -17,13 +21,22 @@ from whisperdec.model.loading import build_network, choose_device, choose_precis
 from whisperdec.model.network import Network
 from whisperdec.options import Hardware, Options
 from whisperdec.pipeline import schedule
+from whisperdec.pipeline.alignment import Alignment
+from whisperdec.pipeline.ctc_aligner import CtcAligner
+from whisperdec.pipeline.forcing import Forcer
 from whisperdec.pipeline.listener import Listener
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.pipeline.reference import Reference
 from whisperdec.pipeline.schedule import Update
+from whisperdec.pipeline.script import Script, Text
+from whisperdec.pipeline.spool import SpooledAudio, replay
 from whisperdec.pipeline.windowed import Windowed
+from whisperdec.timing.wav2vec2 import Wav2Vec2
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.transcript import Segment, Transcript
+
+LISTENING_SHARE = 0.6
+"""Of the work of aligning, for progress bars."""
 
 
 class Model:
@@ -44,11 +57,13 @@ class Model:
         self.config = self._checkpoint.config
         self.tokenizer = Tokenizer.from_folder(self._checkpoint.vocabulary, self.config.vocab_size)
         self.network = build_network(self._checkpoint, self.device, self.precision)
+        self._wav2vec2 = lru_cache(maxsize=1)(partial(Wav2Vec2, device=self.device))
 
     def transcribe(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
     ) -> Transcript:
         """Transcribe a path, bytes, a file object, or an array or tensor at `sample_rate`."""
+        transcript: Transcript
         (transcript,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
         return transcript
 
@@ -87,6 +102,17 @@ class Model:
         updates = updates if return_errors else _raising(updates)
         return (update.outcome for update in updates if update.outcome is not None)
 
+    def align(
+        self, audio: Source, text: Text, *, sample_rate: int | None = None, **options: Any
+    ) -> Transcript:
+        """Time a text, or the TXT, SRT or VTT file that a `Path` names: a segment a line or cue.
+
+        Lines that were never spoken are listed in the result's `skipped` instead.
+        """
+        if options.get("words") is False:
+            raise OptionError("words=False cannot be honoured: align always gives words")
+        return self.alignment(audio, Script.of(text), Options.of(options), sample_rate)
+
     def default_stack(self, **options: Any) -> list[Processor]:
         """The processors that these options stand for, to change and pass back as `stack`."""
         return build_stack(Options.of(options), self.tokenizer)
@@ -95,16 +121,57 @@ class Model:
         self, sources: Iterable[Source], options: Options, sample_rate: int | None = None
     ) -> Iterator[Update]:
         """The stream of segments, progress and outcomes that the other calls draw on."""
+        openers = (partial(Audio, source, sample_rate) for source in sources)
+        return self._run(openers, options)
+
+    def alignment(
+        self,
+        source: Source,
+        script: Script,
+        options: Options,
+        sample_rate: int | None = None,
+        progress: Callable[[float], None] = lambda done: None,
+    ) -> Transcript:
+        """What `align` draws on. `progress` is told the fraction that is done."""
+        if options.task != "transcribe" or options.preset == "reference":
+            raise OptionError("align can neither translate nor use the reference preset")
+        prompter = Prompter(self.tokenizer, options)
+        aligner = self._aligner(prompter)
+        listening = replace(options, words=True, aligner="attention", aligner_model=None)
+        with TemporaryFile() as spool:
+            opener = partial(SpooledAudio, source, sample_rate, spool)
+            for update in _raising(self._run([opener], listening)):
+                if update.fraction:
+                    progress(LISTENING_SHARE * update.fraction)
+            heard = cast(Transcript, update.outcome)
+
+            def windows() -> Iterator[Window]:
+                for window in cut_windows(replay(spool)):
+                    yield window
+                    progress(LISTENING_SHARE + (1 - LISTENING_SHARE) * window.end / heard.duration)
+
+            forcer = Forcer(Slot(self.network, self.network.new_cache(1), 0), prompter, aligner)
+            transcript = Alignment(script.lines, heard, forcer, windows).transcript()
+        return aligner.conclude(transcript) if aligner else transcript
+
+    def _run(self, openers: Iterable[Callable[[], Audio]], options: Options) -> Iterator[Update]:
         self._check(options)
         prompter = Prompter(self.tokenizer, options)
+        aligner = self._aligner(prompter)
         plan: schedule.Plan
         if options.preset == "reference":
             network, plan = self._float32_network, Reference(prompter)
         else:
-            network, plan = self.network, Windowed(Listener(prompter))
+            network, plan = self.network, Windowed(Listener(prompter, aligner))
         loop = Loop(network, build_stack(options, self.tokenizer), options.batch_size)
-        openers = (partial(Audio, source, sample_rate) for source in sources)
-        return schedule.run(openers, plan, prompter.conclude, loop)
+
+        def conclude(transcript: Transcript) -> Transcript:
+            return prompter.conclude(aligner.conclude(transcript) if aligner else transcript)
+
+        return schedule.run(openers, plan, conclude, loop)
+
+    def _aligner(self, prompter: Prompter) -> CtcAligner | None:
+        return CtcAligner(prompter, self._wav2vec2) if prompter.options.aligner == "ctc" else None
 
     @cached_property
     def _float32_network(self) -> Network:

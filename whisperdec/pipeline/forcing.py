@@ -1,0 +1,86 @@
+"""Timing given words in a window, by making the decoder read them."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from whisperdec.audio.windows import Window
+from whisperdec.decoding.slot import Slot
+from whisperdec.model.config import TEXT_POSITIONS
+from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.listener import Aligner
+from whisperdec.pipeline.prompting import Prompter
+from whisperdec.timing.words import Spoken
+from whisperdec.transcript import Word
+
+MOST_TOKENS = TEXT_POSITIONS - 4
+"""The prompt takes the other positions."""
+SHORTEST_TO_HALVE = 1.0
+"""Seconds. Text that still does not fit in so short a window was never said in it."""
+LOGITS_AT_ONCE = 64
+
+
+class Given(NamedTuple):
+    word: Spoken
+    near: float
+    """Roughly when it is said, on the recording's clock."""
+    language: str
+
+
+def split_at(words: Sequence[Given], seconds: float) -> int:
+    """How many of the words come before a time."""
+    return bisect_left(words, seconds, key=lambda given: given.near)
+
+
+@dataclass(frozen=True)
+class Forcer:
+    slot: Slot
+    prompter: Prompter
+    aligner: Aligner | None
+
+    @torch.inference_mode()
+    def time(self, window: Window, given: Sequence[Given]) -> list[Word]:
+        """One timed word for each that is given."""
+        if not given:
+            return []
+        words, language = [g.word for g in given], given[len(given) // 2].language
+        if sum(len(word.tokens) for word in words) <= MOST_TOKENS:
+            hearing = Hearing(window, self.slot, self.prompter)
+            words = hearing.time(self._with_probabilities(words, language), language)
+            if self.aligner:
+                words = self.aligner(words, hearing, language)
+        elif window.duration >= SHORTEST_TO_HALVE:
+            first, second = window.halves()
+            cut = split_at(given, second.start)
+            return self.time(first, given[:cut]) + self.time(second, given[cut:])
+        else:
+            spans = pairwise(np.linspace(0, window.duration, len(words) + 1).tolist())
+            words = [
+                replace(word, start=start, end=end, probability=0.0)
+                for word, (start, end) in zip(words, spans, strict=True)
+            ]
+        return [
+            Word(w.text, window.clock(w.start), window.clock(w.end), w.probability) for w in words
+        ]
+
+    def _with_probabilities(self, words: Sequence[Spoken], language: str) -> list[Spoken]:
+        special = self.prompter.special
+        prompt = [*special.start_sequence(language, "transcribe"), special.no_timestamps]
+        text = [token for word in words for token in word.tokens]
+        hidden = self.slot.read([*prompt, *text[:-1]])[len(prompt) - 1 :]
+        rows = (
+            row for part in hidden.split(LOGITS_AT_ONCE) for row in self.slot.network.logits(part)
+        )
+        chances = (
+            float(row[: special.eot].softmax(0)[token])
+            for row, token in zip(rows, text, strict=True)
+        )
+        return [
+            replace(word, probability=fmean(islice(chances, len(word.tokens)))) for word in words
+        ]

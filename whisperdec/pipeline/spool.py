@@ -1,0 +1,30 @@
+"""Going through a recording again without holding it in memory. A pipe can be read only once."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from whisperdec.audio.chunks import Samples
+from whisperdec.audio.source import Audio, Source
+
+BLOCK_BYTES = 2**20
+
+
+class SpooledAudio(Audio):
+    """A recording that is copied to `file` as it is read."""
+
+    def __init__(self, source: Source, sample_rate: int | None, file: IO[bytes]) -> None:
+        super().__init__(source, sample_rate)
+        self._file = file
+
+    def blocks(self) -> Iterator[Samples]:
+        for block in super().blocks():
+            self._file.write(block.tobytes())
+            yield block
+
+
+def replay(file: IO[bytes]) -> Iterator[Samples]:
+    file.seek(0)
+    while data := file.read(BLOCK_BYTES):
+        yield np.frombuffer(data, np.float32)
