@@ -63,9 +63,8 @@ class Model:
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
     ) -> Transcript:
         """Transcribe a path, bytes, a file object, or an array or tensor at `sample_rate`."""
-        transcript: Transcript
         (transcript,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
-        return transcript
+        return cast(Transcript, transcript)
 
     def stream(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
