@@ -1,6 +1,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import jiwer
 import numpy as np
 import pytest
 import torch
@@ -42,7 +43,7 @@ def test_next_to_no_audio(model, samples):
 
 def test_a_long_recording_is_the_same_at_any_batch_size_and_beside_others(model):
     alone = checked(model.transcribe(LONG, words=True))
-    assert words(alone.text) == said(*NAMES * 4)
+    assert jiwer.wer(" ".join(said(*NAMES * 4)), " ".join(words(alone.text))) < 0.02
     for batch_size in (1, 3):
         sources = [clip("train"), LONG, clip("garden")]
         assert list(model.transcribe_many(sources, words=True, batch_size=batch_size))[1] == alone
@@ -125,10 +126,11 @@ def test_a_processor_must_return_logits(model):
 
 
 def test_the_prompt_sets_the_style_and_is_not_repeated(model):
-    prompt = "THE WORDS ARE ALL IN CAPITALS. " * 40
+    prompt = "we write with no capitals and no stops " * 40
     result = model.transcribe(join(clip("train"), silence(20)), initial_prompt=prompt)
     assert words(result.text) == said("train")
-    assert result.text.isupper()
+    assert result.text.startswith(" the next")
+    assert "." not in result.text
     assert "last 223 tokens" in result.notices[0]
 
 

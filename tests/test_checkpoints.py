@@ -34,11 +34,8 @@ def assert_works(source):
     return result
 
 
-def test_an_openai_checkpoint_has_word_times_without_a_list_of_heads(openai_checkpoint, model):
-    result, stock = assert_works(openai_checkpoint), model.transcribe(clip("weather"), words=True)
-    starts = [[word.start for s in r.segments for word in s.words] for r in (result, stock)]
-    assert starts[0] == pytest.approx(starts[1], abs=0.2)
-    assert "heads" in result.notices[0]
+def test_an_openai_checkpoint_gives_the_same_words_and_times(openai_checkpoint, model):
+    assert assert_works(openai_checkpoint) == model.transcribe(clip("weather"), words=True)
 
 
 def test_a_sharded_half_precision_folder(folder, weights):

@@ -80,12 +80,12 @@ def test_a_loop_is_cut_short_and_its_window_retried(model):
 
     def whole_window(state):
         lengths.append(int(state.length.max()))
-        return state.audio_end > 15
+        return state.audio_end > 8
 
     loop = scripted(spelled(model, 0, *["and so on and so forth"] * 40), whole_window)
-    result = transcribe(model, A, silence(0.6), C, stack=[*model.default_stack(), loop])
-    assert words(result.text) == said("weather", "garden")
-    assert max(lengths) < 60
+    result = transcribe(model, A, silence(0.6), B, stack=[*model.default_stack(), loop])
+    assert words(result.text) == said("weather", "train")
+    assert max(lengths) < 30
 
 
 def test_a_loop_that_no_retry_mends_is_reported(model):

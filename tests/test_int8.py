@@ -124,7 +124,7 @@ def test_attention_to_memories_of_different_lengths(tokens):
         for slot, frames in enumerate(heard):
             ops.memorize(memory, slot, frames)
         results.append(ops.attend(queries, memory, Frames(lengths, bias), Rows.of([2, 0, 1], CPU)))
-        keys = ops.keys(memory, 0, 1)[:300]
+        keys = ops.keys(memory, 0, 300)[1]
         assert error(keys - keys[0], heard[0][0, :, 64:128] - heard[0][0, 0, 64:128]) < 0.02
     assert error(*results) < 0.03
 

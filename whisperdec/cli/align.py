@@ -9,7 +9,6 @@ import typer
 
 from whisperdec.cli.console import progress_bar, report
 from whisperdec.cli.flags import Formats, ModelName, Output, with_flags
-from whisperdec.cli.transcribe import _check_exists
 from whisperdec.errors import OptionError
 from whisperdec.layout import Layout
 from whisperdec.options import Hardware, Options
@@ -36,21 +35,17 @@ def align(
     hardware: Hardware,
 ) -> None:
     """Time a script or re-time subtitles. With no -o or -f, print timed lines or the subtitles."""
-    from whisperdec.cli.paths import check_outputs, plan
-    from whisperdec.export import timed_line
+    from whisperdec.cli.paths import check_outputs, plan, refuse_early
+    from whisperdec.export import render, timed_line
     from whisperdec.pipeline.script import NOT_SPOKEN, Script
-    from whisperdec.tokenizer import language_code
 
-    # All that can be refused without a model is refused before one is loaded.
     if Path(audio).is_dir():
         raise OptionError(f"{audio} is a folder: align takes one recording")
     text = Script.of(script)
     own_format = text.subtitles.format if text.subtitles else None
     (target,) = plan([audio], output, formats if output else formats or own_format, layout)
     check_outputs([target], [str(script)])
-    for name in options.languages:
-        language_code(name)
-    _check_exists(audio)
+    refuse_early([target], options)
 
     from whisperdec.pipeline.model import Model
 
@@ -63,17 +58,7 @@ def align(
 
     for segment in () if target.outputs else transcript.segments:
         print(timed_line(segment))
-    outputs = dict(target.outputs)
-    if own_format in outputs and layout == Layout():
-        _write(text.retimed(transcript), outputs.pop(own_format))
-    replace(target, outputs=outputs).deliver(transcript, layout)
-
-
-def _write(text: str, path: Path | None) -> None:
-    from whisperdec.export.atomic import write_atomically
-
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, text.encode())
-    else:
-        print(text, end="", flush=True)
+    retime = own_format if layout == Layout() else None
+    target.deliver(
+        lambda f: text.retimed(transcript) if f == retime else render(transcript, f, layout)
+    )

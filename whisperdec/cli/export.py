@@ -1,5 +1,6 @@
 """`whisperdec export`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -21,7 +22,8 @@ def export(
 ) -> None:
     """Lay out a saved transcript again. With no -o or -f, print SRT."""
     from whisperdec.cli.paths import plan
+    from whisperdec.export import render
 
     loaded = Transcript.load(transcript)
     (target,) = plan([transcript], output, formats if output else formats or "srt", layout)
-    target.deliver(loaded, layout)
+    target.deliver(partial(render, loaded, layout=layout))

@@ -2,16 +2,17 @@
 
 import errno
 import os
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from whisperdec.errors import OptionError
-from whisperdec.export import FORMATS, format_of, render, write
+from whisperdec.errors import AudioError, OptionError
+from whisperdec.export import FORMATS, format_of
+from whisperdec.export.atomic import write_atomically
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.options import Options
+from whisperdec.tokenizer import language_code
 
 STANDARD_STREAM = "-"
 FOLDER_FORMAT = "srt"
@@ -31,14 +32,14 @@ class Target:
     outputs: dict[str, Path | None]
     """By format. No path means standard output, and no entry at all means timed lines."""
 
-    def deliver(self, transcript: Transcript, layout: Layout) -> None:
+    def deliver(self, text_in: Callable[[str], str]) -> None:
+        """Write each output, given a function from its format to its text."""
         for format, path in self.outputs.items():
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                write(transcript, path, format, layout)
+                write_atomically(path, text_in(format))
             else:
-                sys.stdout.write(render(transcript, format, layout))
-                sys.stdout.flush()
+                print(text_in(format), end="", flush=True)
 
 
 def plan(
@@ -65,6 +66,15 @@ def plan(
         raise OptionError("subtitle options need a subtitle format: add -f srt, vtt, ass or lrc")
     check_outputs(targets, list(found))
     return targets
+
+
+def refuse_early(targets: list[Target], options: Options) -> None:
+    """Spare the user the wait for a model, where we can already tell that the call will fail."""
+    for name in options.languages:
+        language_code(name)
+    source = targets[0].source
+    if len(targets) == 1 and source != STANDARD_STREAM and not Path(source).exists():
+        raise AudioError(f"cannot read {source}: No such file or directory")
 
 
 def check_outputs(targets: list[Target], inputs: list[str]) -> None:

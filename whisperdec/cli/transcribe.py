@@ -1,6 +1,7 @@
 """`whisperdec transcribe`"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -34,17 +35,15 @@ def transcribe(
     hardware: Hardware,
 ) -> None:
     """Transcribe recordings. With no -o or -f, print timed lines as they come."""
-    from whisperdec.cli.paths import plan
-    from whisperdec.export import timed_line
-    from whisperdec.tokenizer import language_code
+    from whisperdec.cli.paths import SUBTITLE_FORMATS, plan, refuse_early
+    from whisperdec.export import render, timed_line
 
-    # All that can be refused without a model is refused before one is loaded.
     targets = plan(inputs, output, formats, layout)
-    for name in options.languages:
-        language_code(name)
-    if len(targets) == 1:
-        _check_exists(targets[0].source)
-    options = _with_words_for(options, layout, {f for target in targets for f in target.outputs})
+    refuse_early(targets, options)
+    # Cues break at word times, so subtitles get them unasked.
+    subtitles = not SUBTITLE_FORMATS.isdisjoint(targets[0].outputs)
+    if layout.highlight_words or (subtitles and options.preset != "reference"):
+        options = replace(options, words=True)
 
     from whisperdec.pipeline.model import Model
 
@@ -63,27 +62,10 @@ def transcribe(
                 if isinstance(update.outcome, AudioError):
                     raise update.outcome
                 report(target.source, update.outcome)
-                target.deliver(update.outcome, layout)
+                target.deliver(partial(render, update.outcome, layout=layout))
             except BrokenPipeError:
                 raise
             except (AudioError, OSError) as error:
                 complain(error)
                 failed = True
     raise typer.Exit(int(failed))
-
-
-def _check_exists(source: str) -> None:
-    from pathlib import Path
-
-    if source != "-" and not Path(source).exists():
-        raise AudioError(f"cannot read {source}: No such file or directory")
-
-
-def _with_words_for(options: Options, layout: Layout, formats: set[str]) -> Options:
-    """Cues break at word times, so subtitles get them unasked."""
-    from whisperdec.cli.paths import SUBTITLE_FORMATS
-
-    wanted = layout.highlight_words or (
-        options.preset != "reference" and formats & SUBTITLE_FORMATS
-    )
-    return replace(options, words=True) if wanted else options

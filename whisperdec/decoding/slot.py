@@ -28,6 +28,7 @@ class Slot:
             sequence, start, self.cache, Rows.of([self.index], device), queries
         )[0]
 
-    def keys(self, layer: int, head: int) -> Tensor:
-        """One cross-attention head's keys, [frames, 64]."""
-        return self.network.backend.keys(self.cache.memories[layer], self.index, head)
+    def keys(self, layer: int) -> Tensor:
+        """One layer's cross-attention keys, [heads, frames, 64]."""
+        length = int(self.cache.frames.lengths[self.index])
+        return self.network.backend.keys(self.cache.memories[layer], self.index, length)

@@ -8,8 +8,10 @@ from pathlib import Path
 _DESCRIPTOR_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Replace the file that `path` leads to. Pipes and devices are written in place."""
+    # Only JSON can still hold a lone surrogate, and this is how JSON escapes one.
+    data = text.encode(errors="backslashreplace")
     if path.parent in _DESCRIPTOR_FOLDERS or (path.exists() and not path.is_file()):
         with path.open("ab") as stream:
             stream.write(data)

@@ -45,6 +45,4 @@ def write(
     layout: Layout = _DEFAULT_LAYOUT,
 ) -> None:
     """Write a UTF-8 file, whole or not at all. The format defaults to the extension's."""
-    text = render(transcript, format or format_of(path), layout)
-    # Only JSON can still hold a lone surrogate, and this is how JSON escapes one.
-    write_atomically(Path(path), text.encode(errors="backslashreplace"))
+    write_atomically(Path(path), render(transcript, format or format_of(path), layout))

@@ -55,8 +55,8 @@ class Backend(Protocol):
     def memorize(self, memory: Any, slot: int, frames: Tensor) -> None:
         """Keep the keys and values that are the last columns of `frames` [1, frames, columns]."""
 
-    def keys(self, memory: Any, slot: int, head: int) -> Tensor:
-        """One head's keys [capacity, 64], perhaps all moved by one vector."""
+    def keys(self, memory: Any, slot: int, length: int) -> Tensor:
+        """Float32 [heads, length, 64]. Each head's keys may all be moved by one vector."""
 
     def attend(self, queries: Tensor, memory: Any, frames: Frames, rows: Rows) -> Tensor:
         """Attend to a memory from the first columns of `queries`."""
@@ -105,8 +105,8 @@ class TorchBackend:
         keys_and_values = _split_heads(frames)[0, -2 * heads :]
         memory[:, slot, :, :length] = keys_and_values.unflatten(0, (2, heads))
 
-    def keys(self, memory: Tensor, slot: int, head: int) -> Tensor:
-        return memory[0, slot, head]
+    def keys(self, memory: Tensor, slot: int, length: int) -> Tensor:
+        return memory[0, slot, :, :length].float()
 
     def attend(self, queries: Tensor, memory: Tensor, frames: Frames, rows: Rows) -> Tensor:
         length = int(frames.lengths[rows.slots].max())

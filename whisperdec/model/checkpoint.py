@@ -113,12 +113,8 @@ def _hub_name(name: str) -> str:
 
 def _hub_config(folder: Path) -> Config:
     shape = json.loads((folder / "config.json").read_bytes())
-    extra = folder / "generation_config.json"
-    heads = json.loads(extra.read_bytes()).get("alignment_heads") if extra.is_file() else None
     keys = "d_model", "encoder_layers", "decoder_layers", "num_mel_bins", "vocab_size"
-    # A distilled model can inherit heads in layers that it no longer has.
-    kept = [(layer, head) for layer, head in heads or () if layer < shape["decoder_layers"]]
-    return Config(*(shape[key] for key in keys), alignment_heads=tuple(kept))
+    return Config(*(shape[key] for key in keys))
 
 
 def _openai_config(file: Path) -> Config:
@@ -146,7 +142,9 @@ def _check_shapes(stored: dict[str, Tensor], config: Config) -> None:
         shape = matrices.get(layer, (positions if layer == "embed_positions" else width, width))
         wanted = shape[:1] if part == "bias" or layer.endswith("norm") else shape
         if tensor.shape != wanted or width % WIDTH_STEP:
-            raise ModelError(f"{name} has the shape {tuple(tensor.shape)}, which does not fit Whisper")
+            raise ModelError(
+                f"{name} has the shape {tuple(tensor.shape)}, which does not fit Whisper"
+            )
 
 
 def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tensor]]:

@@ -16,8 +16,6 @@ class Config:
     decoder_layers: int
     mel_bins: int
     vocab_size: int
-    alignment_heads: tuple[tuple[int, int], ...] = ()
-    """The cross-attention heads known to follow the voice, as (layer, head)."""
 
     @property
     def heads(self) -> int:

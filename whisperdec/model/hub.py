@@ -22,7 +22,7 @@ MODELS = {
 VOCABULARIES = ("vocab.json", "tokenizer.json")
 WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
 """In order of preference. Either may be split into shards that an index names."""
-_SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json", "vocab.json"]
+_SETTINGS = ["config.json", "preprocessor_config.json", "vocab.json"]
 
 
 def locate(name: str | Path, sizes: Mapping[str, str] = MODELS) -> Path:

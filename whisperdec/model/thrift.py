@@ -51,9 +51,9 @@ EXACT = Thrift(whole=AUDIO_POSITIONS, stride=1)
 CAREFUL = Thrift(whole=200, stride=13)
 MEASURED = {
     # By width and layers. Folding this tightly sends turbo into loops.
-    (384, 4, 4): Thrift(whole=50, stride=16),
+    (384, 4, 4): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
     (512, 6, 6): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
-    (768, 12, 12): Thrift(whole=50, stride=16),
+    (768, 12, 12): Thrift(whole=50, stride=16, merge_after=3, merge_share=0.7),
 }
 WORTH_MERGING = 750
 """Frames. Folding already makes shorter windows cheap."""

@@ -16,10 +16,8 @@ MOST_WINDOWS_AHEAD = 12
 
 SWITCH_PAUSE = frames(0.3)
 SHORTEST_STRETCH = frames(1.0)
-TRUSTED_SPEECH = 3.0
-"""Seconds. The evidence of a shorter stretch counts for less."""
-SWITCH_COST = 2.0
-"""In log-probability."""
+SWITCH_COST = 6.0
+"""In log-probability times seconds of speech, so that a short stretch needs strong evidence."""
 
 
 def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:
@@ -63,11 +61,10 @@ def by_language(
     paths: dict[str, tuple[float, tuple[str, ...]]]
     paths = {code: (0.0 if before in (None, code) else -SWITCH_COST, ()) for code in chances[0]}
     for part, chance in zip(parts, chances, strict=True):
-        weight = min(part.speech_seconds / TRUSTED_SPEECH, 1)
         best_score, best_path = max(paths.values())
         for code, staying in paths.items():
             score, path = max(staying, (best_score - SWITCH_COST, best_path))
-            paths[code] = score + weight * math.log(chance[code] + 1e-9), (*path, code)
+            paths[code] = score + part.speech_seconds * math.log(chance[code] + 1e-9), (*path, code)
     labelled = groupby(zip(parts, max(paths.values())[1], strict=True), key=lambda pair: pair[1])
     return [(_joined([part for part, _ in run]), code) for code, run in labelled]
 

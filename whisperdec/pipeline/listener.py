@@ -1,5 +1,6 @@
 """One window to segments: decode it, check the text against the sound, and mend what is wrong."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, groupby
@@ -8,6 +9,7 @@ from whisperdec.audio.windows import Window
 from whisperdec.decoding import stopping
 from whisperdec.decoding.loop import Job
 from whisperdec.pipeline import evidence
+from whisperdec.pipeline.evidence import Detected
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.timing.coverage import uncovered
@@ -35,36 +37,32 @@ class Listener:
     ) -> Job[Findings]:
         """The window's segments and skipped spans, in order. No `language` means its own."""
         window, options = hearing.window, self.prompter.options
-        voiced = evidence.detector_is_sure(window)
-        if not voiced and hearing.impression.no_speech_prob > options.no_speech_threshold:
-            return []
-        spoken = language or hearing.impression.language
-        if voiced:
+        heard, spoken = evidence.detected(window), language or hearing.impression.language
+        if not heard and hearing.impression.no_speech_prob > options.no_speech_threshold:
+            return [_skipped(window, "sound without speech")]
+        if heard >= Detected.A_WORD:
             attempt = yield from self._best_attempt(hearing, spoken)
         else:
             attempt = yield from self._attempt(window, spoken, options.temperature, voiced=False)
-        if voiced and self._runs_away(attempt) and window.duration >= SHORTEST_TO_HALVE:
+        if heard and self._runs_away(attempt) and window.duration >= SHORTEST_TO_HALVE:
             return (yield from self._in_parts(hearing, window.halves(), language, tries))
 
         words = hearing.time(self._words(attempt, spoken), spoken)
-        if not (voiced or evidence.model_is_sure(words, hearing.impression)):
-            return []
-        words, found = self._checked(words, hearing, spoken)
-        if attempt.result.stop_reason == stopping.REPETITION:
-            found.append(
-                Skipped(window.clock(0), window.clock(window.duration), "a loop was cut short")
-            )
-        gaps = list(uncovered(window, words))
+        if attempt.result.stop_reason == stopping.TOKEN_LIMIT:
+            words = _up_to_last_clause(words)
+        if not evidence.someone_speaks(heard, words, hearing.impression):
+            return [_skipped(window, "sound without speech")]
+        words, found = self._checked(words, hearing, spoken, heard)
         found += self._segments(words, hearing, spoken, attempt)
+        if attempt.result.stop_reason == stopping.REPETITION:
+            found.append(_skipped(window, "a loop was cut short"))
 
-        # The same audio would only give the same text again.
-        if tries and words:
+        gaps = list(uncovered(window, words))
+        # With no words, the same audio would only give the same again.
+        if tries and words and attempt.result.stop_reason != stopping.REPETITION:
             found += yield from self._in_parts(hearing, gaps, language, tries - 1)
         else:
-            found += [
-                Skipped(gap.clock(0), gap.clock(gap.duration), "speech without text")
-                for gap in gaps
-            ]
+            found += [_skipped(gap, "speech without text") for gap in gaps]
         return sorted(found, key=lambda item: item.start)
 
     def _in_parts(
@@ -110,7 +108,7 @@ class Listener:
         return too_regular or attempt.result.stop_reason == stopping.REPETITION
 
     def _words(self, attempt: Attempt, language: str) -> list[Spoken]:
-        """The attempt's words, without a loop's later copies or a word that was cut off."""
+        """The attempt's words, without a loop's later copies."""
         result, tokenizer = attempt.result, self.prompter.tokenizer
         places = [
             place for place, token in enumerate(result.tokens) if token < tokenizer.special.eot
@@ -118,17 +116,20 @@ class Listener:
         surplus = stopping.surplus_tokens([result.tokens[place] for place in places])
         tokens = result.tokens[: places[-surplus]] if surplus else result.tokens
         words = into_words(tokens, result.logprobs, tokenizer, language)
-        if not any(word.text.strip() for word in words):
+        if not any(character.isalnum() for word in words for character in word.text):
             return []
-        return words[:-1] if result.stop_reason == stopping.TOKEN_LIMIT else words
+        return words
 
     def _checked(
-        self, words: list[Spoken], hearing: Hearing, language: str
+        self, words: list[Spoken], hearing: Hearing, language: str, heard: Detected
     ) -> tuple[list[Spoken], Findings]:
         """The words that were said, and a record of the others."""
-        phrases = into_phrases(words, self.prompter.special.first_timestamp)
+        # Judged in the model's own phrases, lest one word timed astray count as made up.
+        phrases = into_phrases(words, self.prompter.special.first_timestamp, pause=math.inf)
         verdicts = [
-            verdict for phrase in phrases for verdict in evidence.made_up(phrase, hearing.voice)
+            verdict
+            for phrase in phrases
+            for verdict in evidence.made_up(phrase, hearing.voice, heard)
         ]
         if not any(verdicts):
             return words, []
@@ -149,3 +150,13 @@ class Listener:
         template = attempt.segment(language, int(window.start * 100), hearing.impression)
         phrases = into_phrases(words, self.prompter.special.first_timestamp)
         return [into_segment(phrase, window, template) for phrase in phrases]
+
+
+def _up_to_last_clause(words: list[Spoken]) -> list[Spoken]:
+    """Of text that was cut off, the part to keep. Its last word may be only half of one."""
+    counts = range(len(words) - 1, len(words) // 2, -1)
+    return words[: next((n for n in counts if words[n - 1].ends_clause), -1)]
+
+
+def _skipped(window: Window, reason: str) -> Skipped:
+    return Skipped(window.clock(0), window.clock(window.duration), reason)

@@ -43,7 +43,9 @@ class Windowed:
     ) -> Job[None]:
         found: Findings = []
         if not window.is_blank:
-            hear = lru_cache(maxsize=1)(partial(Hearing, slot=slot, prompter=self.listener.prompter))
+            hear = lru_cache(maxsize=1)(
+                partial(Hearing, slot=slot, prompter=self.listener.prompter)
+            )
             for part, code in self._parts(window, sample, language, hear):
                 found += yield from self.listener.transcribe(hear(part), code)
         segments = [item for item in found if isinstance(item, Segment)]

@@ -1,8 +1,10 @@
-"""Where in the audio the decoder looks as it writes each token."""
+"""Where in the audio the decoder looks as it writes each token.
+
+The heads are chosen afresh for each window, as the sharpest in the decoder's later half. That
+needs no list of alignment heads, and times words better than the published lists do.
+"""
 
 from collections.abc import Sequence
-from heapq import nlargest
-from itertools import product, starmap
 from typing import NamedTuple
 
 import torch
@@ -13,8 +15,10 @@ from whisperdec.model.config import HEAD_WIDTH
 from whisperdec.model.network import Features
 from whisperdec.timing.path import Scores
 
-CHOSEN_HEADS = 10
-"""For a checkpoint that lists none. With fewer, heads that look a word behind can prevail."""
+CHOSEN_HEADS = 14
+"""With fewer, the heads that look a word behind can prevail."""
+TRIAL_TOKENS = 24
+"""About as many as it takes to judge a head."""
 
 
 class Attention(NamedTuple):
@@ -27,28 +31,25 @@ class Attention(NamedTuple):
 def attention_to_audio(
     slot: Slot, features: Features, prompt: Sequence[int], text: Sequence[int], frames: int
 ) -> Attention:
-    """The mean over the alignment heads, for the first `frames` of the audio in `slot`."""
-    config = slot.network.config
-    queries: list[Tensor] = []
-    slot.read([*prompt, *text[:-1]], queries)
+    """The mean over the chosen heads, for the first `frames` of the audio in `slot`."""
+    by_layer: list[Tensor] = []
+    slot.read([*prompt, *text[:-1]], by_layer)
+    later = range(len(by_layer) // 2, len(by_layer))
+    queries = torch.cat([by_layer[layer][0, len(prompt) - 1 :] for layer in later], dim=1)
+    queries = queries.unflatten(1, (-1, HEAD_WIDTH)).transpose(0, 1).float()
     bias, owners = features.counts.log(), features.owners(frames)
+    keys = [head for layer in later for head in slot.keys(layer)]
 
-    def attention(layer: int, head: int) -> Tensor:
-        asked = queries[layer][0, len(prompt) - 1 :].unflatten(1, (-1, HEAD_WIDTH))[:, head]
-        keys = slot.keys(layer, head)[: len(bias)]
-        scores = torch.addmm(bias, asked.float(), keys.float().T, alpha=HEAD_WIDTH**-0.5)
+    def look(head: int, every: int = 1) -> Tensor:
+        scores = torch.addmm(bias, queries[head, ::every], keys[head].T, alpha=HEAD_WIDTH**-0.5)
         return scores.softmax(dim=1)[:, : int(owners[-1]) + 1]
 
-    if config.alignment_heads:
-        maps = [attention(*head) for head in config.alignment_heads]
-    else:
-        later = range(config.decoder_layers // 2, config.decoder_layers)
-        candidates = starmap(attention, product(later, range(config.heads)))
-        maps = nlargest(CHOSEN_HEADS, candidates, key=_sharpness)
-    totals = torch.stack([head.sum(dim=1, keepdim=True) for head in maps]).clamp(min=1e-20)
-    mean = (torch.stack(maps) / totals).mean(dim=0)
-    spread = mean.index_select(1, owners) / features.counts[owners]
-    return Attention(spread.cpu().numpy(), totals.mean(dim=0)[:, 0].cpu().numpy())
+    every = max(len(text) // TRIAL_TOKENS, 1)
+    ranked = sorted(range(len(keys)), key=lambda head: -_sharpness(look(head, every)))
+    maps = torch.stack([look(head) for head in ranked[:CHOSEN_HEADS]])
+    totals = maps.sum(dim=2, keepdim=True).clamp_(min=1e-20)
+    where = maps.div_(totals).mean(dim=0).index_select(1, owners) / features.counts[owners]
+    return Attention(where.cpu().numpy(), totals.mean(dim=0)[:, 0].cpu().numpy())
 
 
 def _sharpness(head: Tensor) -> float:

@@ -48,7 +48,7 @@ def sharpen(
     return [
         replace(word, start=start * TIMESTAMP_STEP, end=end * TIMESTAMP_STEP)
         for word, (start, end) in zip(
-            words, share_frames(scores, [1] * len(words), voice), strict=True
+            words, share_frames(scores, words, [1] * len(words), voice), strict=True
         )
     ]
 

@@ -33,12 +33,14 @@ def into_words(
     return words
 
 
-def into_phrases(words: Sequence[Spoken], first_timestamp: int) -> list[list[Spoken]]:
-    """Break where the model closed a segment, and at long pauses."""
+def into_phrases(
+    words: Sequence[Spoken], first_timestamp: int, pause: float = SEGMENT_PAUSE
+) -> list[list[Spoken]]:
+    """Break where the model closed a segment, and at pauses longer than `pause`."""
     phrases: list[list[Spoken]] = []
     for word in words:
         last = phrases[-1][-1] if phrases else None
-        if not last or last.tokens[-1] >= first_timestamp or word.start - last.end > SEGMENT_PAUSE:
+        if not last or last.tokens[-1] >= first_timestamp or word.start - last.end > pause:
             phrases.append([])
         phrases[-1].append(word)
     return phrases

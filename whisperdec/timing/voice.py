@@ -15,7 +15,8 @@ from whisperdec.tokenizer import TIMESTAMP_STEP
 FRAME_SAMPLES = round(TIMESTAMP_STEP * SAMPLE_RATE)
 RUMBLE_BINS = 4
 """The lowest mel bins, which hold more hum than speech."""
-NEARBY_FRAMES = 25
+NEARBY_FRAMES, AROUND_FRAMES = 25, 100
+"""Speech is compared with what is nearby, so that a soft voice counts. All else, more widely."""
 QUIET_DB = 35.0
 """How far below the loudest nearby frame a pause begins, give or take `QUIET_SPREAD_DB`."""
 QUIET_SPREAD_DB = 8.0
@@ -36,12 +37,13 @@ class Voice:
         frames = frame_count(window)
         power = 10 ** (4 * mel[RUMBLE_BINS:, : 2 * frames] - 4)
         level = 10 * power.sum(dim=0).view(-1, 2).amax(dim=1).log10()
-        loudest = functional.max_pool1d(level[None], 2 * NEARBY_FRAMES + 1, 1, NEARBY_FRAMES)[0]
-        quiet = ((loudest - level - QUIET_DB) / (2 * QUIET_SPREAD_DB) + 0.5).clamp(0, 1).numpy()
         middles = (np.arange(frames) + 0.5) * TIMESTAMP_STEP
         voiced = np.interp(
             middles, (np.arange(len(window.voice)) + 0.5) * FRAME_SECONDS, window.voice
         )
+        nearby, around = (_loudest(level, reach) for reach in (NEARBY_FRAMES, AROUND_FRAMES))
+        below = voiced * nearby + (1 - voiced) * around - level.numpy()
+        quiet = ((below - QUIET_DB) / (2 * QUIET_SPREAD_DB) + 0.5).clip(0, 1)
         pause = PAUSE_IN_SPEECH + UNVOICED_BONUS * (1 - voiced) + QUIET_BONUS * quiet
         return cls(pause, voiced, _change(encoded.float()))
 
@@ -50,9 +52,14 @@ def frame_count(window: Window) -> int:
     return -(-len(window.samples) // FRAME_SAMPLES)
 
 
+def _loudest(level: Tensor, reach: int) -> Scores:
+    return functional.max_pool1d(level[None], 2 * reach + 1, 1, reach)[0].numpy()
+
+
 def _change(encoded: Tensor) -> Scores:
     """The two frames before each boundary, against the two after it."""
-    padded = functional.pad(functional.normalize(_standardized(encoded), dim=1), (0, 0, 2, 2))
+    unit = functional.normalize(_standardized(encoded), dim=1)
+    padded = torch.cat([unit[:1], unit[:1], unit, unit[-1:], unit[-1:]])
     pairs = padded[:-1] + padded[1:]
     return _standardized(-torch.linalg.vecdot(pairs[:-3], pairs[2:-1])).cpu().numpy()
 

@@ -11,14 +11,22 @@ from whisperdec.timing.path import Scores, best_path
 from whisperdec.timing.voice import Voice
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
-ATTENTION_LEAD = 3
+ATTENTION_LEAD = 2
 """Frames by which attention runs ahead of the sound."""
+RESTING_FRAMES = 2
+"""Attention with nowhere to go rests on a window's first frames."""
 ATTENTION_FLOOR = 1e-4
 CHANGE_WEIGHT = 3.0
 """How strongly a word's start is drawn to a change in the sound."""
-LONGEST_TOKEN = 50
-"""Frames. A word that takes more for each token has absorbed speech that the text leaves out."""
+LEFT_OUT, LEFT_OUT_COST = -6.0, 30.0
+"""Speech that the text leaves out claims frames with less log-attention, if enough in a row."""
+UNMARKED_PAUSE_COST = 8.0
+"""For a pause where the text has no punctuation."""
+TRUSTED_DETECTOR = 5.0
+"""Added to a pause's score where the detector hears nobody, if it hears all of the tokens."""
 FOCUS_MARGIN = 10
+FOCUSED, UNFOCUSED = 0.4, 0.2
+STRAY_PAUSE = 1.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,10 @@ class Spoken:
     focus: float = 0.0
     """The share of its tokens' attention that falls on its own sound."""
 
+    @property
+    def ends_clause(self) -> bool:
+        return not self.sounded[-1]
+
 
 def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> list[Spoken]:
     """Give times to `words`, from the attention of their text tokens."""
@@ -43,34 +55,49 @@ def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> l
     within, on_audio = (part[sounded] for part in attention)
     counts = [sum(word.sounded) for word in words]
     frames = np.arange(within.shape[1])
-    likelihood = within[:, (frames - ATTENTION_LEAD).clip(min=0)] + ATTENTION_FLOOR
-    spans = share_frames(np.log(likelihood), counts, voice)
+    sources = (frames - ATTENTION_LEAD).clip(RESTING_FRAMES, None).clip(None, len(frames) - 1)
+    likelihood = within[:, sources] + ATTENTION_FLOOR
+    trust = TRUSTED_DETECTOR * np.mean(within @ voice.voiced) ** 2
+    voice = replace(voice, pause=voice.pause + trust * (1 - voice.voiced) ** 2)
+    spans = share_frames(np.log(likelihood), words, counts, voice)
 
     timed = []
     tokens = pairwise([0, *accumulate(counts)])
     for word, (first, last), (start, end) in zip(words, tokens, spans, strict=True):
-        if end - start > (longest := LONGEST_TOKEN * (last - first)):
-            mass = likelihood[first:last, int(start) : int(end)].sum(axis=0)
-            start += int(np.convolve(mass, np.linspace(1, 2, longest), "valid").argmax())
-            end = start + longest
         near = slice(max(int(start) - FOCUS_MARGIN, 0), int(end) + FOCUS_MARGIN)
         focus = float(np.mean(within[first:last, near].sum(axis=1) * on_audio[first:last]))
         timed.append(
             replace(word, start=start * TIMESTAMP_STEP, end=end * TIMESTAMP_STEP, focus=focus)
         )
-    return timed
+    return _without_strays(timed)
 
 
-def share_frames(scores: Scores, counts: Sequence[int], voice: Voice) -> list[tuple[float, float]]:
+def _without_strays(words: list[Spoken]) -> list[Spoken]:
+    """Before a long pause, attention can linger on some other sound. Bring such a word back."""
+    for index, (word, following) in enumerate(pairwise(words)):
+        pause = following.start - word.end
+        if pause > STRAY_PAUSE and word.focus < FOCUSED and not word.ends_clause:
+            words[index] = replace(word, start=word.start + pause, end=following.start)
+    return words
+
+
+def share_frames(
+    scores: Scores, words: Sequence[Spoken], counts: Sequence[int], voice: Voice
+) -> list[tuple[float, float]]:
     """Each word's first frame and end, given `counts` rows of `scores` [rows, frames] a word."""
     frames = scores.shape[1]
     if len(scores) > frames:
         # More text than can be said in the time. It still needs an order.
         return list(pairwise(np.linspace(0, frames, len(counts) + 1).tolist()))
-    firsts = np.cumsum([0, *counts])
-    states = np.insert(scores, firsts, voice.pause, axis=0)
-    pauses = firsts + np.arange(len(firsts))
-    entry = np.zeros_like(states)
-    entry[pauses[:-1] + 1] = CHANGE_WEIGHT * voice.change
-    edges = best_path(states, np.isin(np.arange(len(states)), pauses), entry)
-    return list(zip(edges[pauses[:-1] + 1].tolist(), edges[pauses[1:]].tolist(), strict=True))
+    # Before and after each word comes a pause, or left-out speech, or neither.
+    between = np.stack([voice.pause, np.maximum(voice.pause, LEFT_OUT)])
+    own = np.split(scores, np.cumsum(counts)[:-1])
+    states = np.concatenate([between, *(rows for word in own for rows in (word, between))])
+    pauses = np.cumsum([0, *counts]) + len(between) * np.arange(len(counts) + 1)
+    firsts = pauses[:-1] + len(between)
+    entry, optional = np.zeros_like(states), np.zeros(len(states), bool)
+    entry[firsts], entry[pauses + 1] = CHANGE_WEIGHT * voice.change, -LEFT_OUT_COST
+    entry[pauses[1:-1][[not word.ends_clause for word in words[:-1]]]] = -UNMARKED_PAUSE_COST
+    optional[pauses] = optional[pauses + 1] = True
+    edges = best_path(states, optional, entry)
+    return list(zip(edges[firsts].tolist(), edges[pauses[1:]].tolist(), strict=True))

@@ -74,10 +74,19 @@ class Int8Backend:
     def memorize(self, memory: Memory, slot: int, frames: Tensor) -> None:
         kernels.pack_memory(frames.numpy()[0], *(part[slot] for part in memory))
 
-    def keys(self, memory: Memory, slot: int, head: int) -> Tensor:
-        codes = torch.from_numpy(memory.keys[slot, head]).view(-1, HEAD_WIDTH // 4, PANEL, 4)
-        scales = torch.from_numpy(memory.key_scales[slot, head]).view(-1, 1)
-        return (codes.transpose(1, 2).reshape(-1, HEAD_WIDTH).float() - OFFSET) * scales
+    def keys(self, memory: Memory, slot: int, length: int) -> Tensor:
+        panels = slice(-(-length // PANEL))
+        # Turn whole words of four codes, which is quicker than turning bytes.
+        words = torch.from_numpy(memory.keys[slot, :, panels, 0]).view(torch.int32)
+        codes = (
+            words.unflatten(2, (-1, PANEL))
+            .transpose(2, 3)
+            .contiguous()
+            .flatten(1, 2)
+            .view(torch.uint8)
+        )
+        scales = torch.from_numpy(memory.key_scales[slot, :, panels]).flatten(1)
+        return codes.float().sub_(OFFSET).mul_(scales[..., None])[:, :length]
 
     def attend(self, queries: Tensor, memory: Memory, frames: Frames, rows: backend.Rows) -> Tensor:
         out = np.empty((*queries.shape[:2], memory.keys.shape[1] * HEAD_WIDTH), np.float32)

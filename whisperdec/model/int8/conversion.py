@@ -46,6 +46,6 @@ def _cache_path(checkpoint: Checkpoint) -> Path:
     files = [
         (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files
     ]
-    digest = hashlib.sha256(repr((LAYOUT_VERSION, files)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((LAYOUT_VERSION, checkpoint.config, files)).encode()).hexdigest()
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(home, "whisperdec", f"int8-{digest[:24]}.pt")
