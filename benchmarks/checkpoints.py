@@ -1,4 +1,4 @@
-"""The peers' checkpoints, converted once from the same weights that whisperdec loads."""
+"""Each system's checkpoint, converted once from the same weights."""
 
 import os
 import subprocess
@@ -7,8 +7,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.manifest import SAMPLES
+
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "whisperdec-benchmarks"
 ALIASES = {"turbo": "large-v3-turbo", "large": "large-v3"}
+
+
+def for_whisperdec(size: str) -> str:
+    """It quantises weights and compiles kernels on first use, which must not count either."""
+    command = [sys.executable, "-m", "whisperdec", "transcribe", "-m", size, SAMPLES / "train.wav"]
+    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
+    return size
 
 
 def for_faster_whisper(size: str) -> str:

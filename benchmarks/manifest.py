@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+SAMPLES = Path(__file__).parents[1] / "samples"
+
 
 class Timed(NamedTuple):
     """A segment or a word, with its times in seconds."""

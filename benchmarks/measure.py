@@ -6,10 +6,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.manifest import Recording, read_manifest
+from benchmarks.manifest import SAMPLES, Recording, read_manifest
 from benchmarks.systems import SYSTEMS, Hypothesis, Settings, Transcriber
-
-SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,14 @@ class System(NamedTuple):
 
 
 def _whisperdec(
-    checkpoint: str, settings: Settings, precision: Any = None, preset: Any = "default"
+    checkpoint: str, settings: Settings, precision: Any = None, **fixed: Any
 ) -> Transcriber:
     import whisperdec
 
     model = whisperdec.load(checkpoint, threads=settings.threads, precision=precision)
 
     def transcribe(paths: list[str], language: str | None) -> Iterator[Hypothesis]:
-        options: dict[str, Any] = {"language": language, "words": settings.words, "preset": preset}
+        options = {"language": language, "words": settings.words, **fixed}
         results = (
             (model.transcribe(path, **options) for path in paths)
             if settings.each_alone
@@ -125,7 +125,8 @@ def _hypothesis(language: str | None, segments: Iterable[Any]) -> Hypothesis:
 
 
 SYSTEMS = {
-    "whisperdec": System(str, _whisperdec),
+    "whisperdec": System(checkpoints.for_whisperdec, _whisperdec),
+    "whisperdec-ctc": System(checkpoints.for_whisperdec, partial(_whisperdec, aligner="ctc")),
     "whisperdec-float32": System(str, partial(_whisperdec, precision="float32")),
     "whisperdec-reference": System(
         str, partial(_whisperdec, precision="float32", preset="reference")

@@ -137,7 +137,7 @@ def test_audio_from_a_pipe_with_progress_on_a_terminal():
     )
     os.close(stderr)
     shown = b""
-    with suppress(OSError), open(terminal, "rb", buffering=0) as screen:
+    with suppress(OSError), os.fdopen(terminal, "rb", buffering=0) as screen:
         while more := screen.read(4096):
             shown += more
     assert words(done.stdout.decode()) == said("train")

@@ -27,7 +27,7 @@ LONGEST = frames(30.0)
 LONG_PAUSE, MARGIN = frames(3.0), frames(1.0)
 """A pause that ends a window, and how much of it is kept for sounds that the detector misses."""
 LONG_LOUD_PAUSE, LOUD_MARGIN = frames(10.0), frames(3.0)
-"""The same, unless it is `QUIETER_DB` below the speech: the detector hears song only in snatches."""
+"""The same, unless it is `QUIETER_DB` below the speech: the detector hears song in snatches."""
 QUIETER_DB = 12.0
 LOOKAHEAD = LONGEST + LONG_PAUSE
 STEADY_DB = 3.0
@@ -36,7 +36,8 @@ DEEP_PAUSE_DB = 40.0
 EARLIEST_CUT = frames(15.0)
 FULL_PAUSE = frames(0.6)
 """A pause long enough to lie between sentences. Longer ones are no better to cut at."""
-LATE_CUT_BONUS = 0.25
+WORD_GAP = frames(0.2)
+LATE_CUT_BONUS = 0.3
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
 
 
@@ -70,7 +71,7 @@ class Window:
     def level(self) -> Floats:
         """Of each frame, in decibels."""
         rows = np.pad(self.samples, (0, -len(self.samples) % FRAME), "wrap").reshape(-1, FRAME)
-        return 10 * np.log10(np.vecdot(rows, rows) / FRAME + 1e-12)
+        return np.asarray(10 * np.log10(np.vecdot(rows, rows) / FRAME + 1e-12))
 
     @property
     def is_blank(self) -> bool:
@@ -90,7 +91,7 @@ class Window:
         return min(self.speech.max(initial=0).item() * FRAME_SECONDS, self.duration)
 
     def clock(self, seconds: float) -> float:
-        """A time in the window on the recording's clock, in whole milliseconds and never past it."""
+        """A time in the window on the recording's clock, rounded down to a millisecond."""
         sample = self.offset + min(round(seconds * SAMPLE_RATE), len(self.samples))
         return sample * 1000 // SAMPLE_RATE / 1000
 
@@ -137,9 +138,11 @@ def _first_cut(ahead: Window) -> int:
             cut = end + margin if end else start - margin if ahead.has_speech else length
             if cut <= LONGEST:
                 return cut
-    # Nor may the cut fall in the margin of speech that comes just after the range.
+    if length <= LONGEST:
+        return length
+    # Leave the next window a margin before its speech, and more than a scrap of the recording.
     latest = LONGEST if ahead.part(0, LONGEST).has_speech else LONGEST - MARGIN
-    return length if length <= LONGEST else _best_cut(ahead, EARLIEST_CUT, latest)
+    return _best_cut(ahead, EARLIEST_CUT, min(latest, length - MARGIN))
 
 
 def _margin(window: Window, start: int, stop: int) -> int:
@@ -155,9 +158,13 @@ def _margin(window: Window, start: int, stop: int) -> int:
 
 
 def _best_cut(window: Window, earliest: int, latest: int) -> int:
-    """The middle of the longest and quietest pause in a range of frames."""
+    """The middle of the longest pause in a range of frames or, with none, the deepest dip."""
     depth = ((window.level.max() - window.level) / DEEP_PAUSE_DB).clip(max=1)
-    taper = np.hanning(FULL_PAUSE + 2)
-    quiet = np.convolve((1 - window.voice) * (1 + depth) / 2, taper / taper.sum(), "same")
+    quiet = _smoothed(1 - window.voice, FULL_PAUSE) + _smoothed(depth, WORD_GAP)
     bonus = np.linspace(0, LATE_CUT_BONUS, latest - earliest)
     return earliest + int(np.argmax(quiet[earliest:latest] + bonus))
+
+
+def _smoothed(values: Floats, width: int) -> NDArray[np.floating]:
+    taper = np.hanning(width + 2)
+    return np.convolve(values, taper / taper.sum(), "same")

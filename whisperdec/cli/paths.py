@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,11 +20,12 @@ FOLDER_FORMAT = "srt"
 SUBTITLE_FORMATS = {"srt", "vtt", "ass", "lrc"}
 JOINABLE_FORMATS = {"txt", "json"}
 """Several of these in a row on standard output can still be read."""
-MEDIA_SUFFIXES = frozenset(
-    ".3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .caf .flac .flv .m2ts .m4a .m4b .m4v .mka "
-    ".mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mpga .mts .oga .ogg .ogv .opus .spx .ts .w64 .wav .webm "
-    ".wma .wmv .wv".split()
+MEDIA_SUFFIX = re.compile(
+    r"\.(3gp|aac|ac3|aif[cf]?|amr|ape|au|avi|caf|flac|flv|m2ts|m4[abv]|mk[av]|mov|mp[234g]|mpeg"
+    r"|mpga|m?ts|og[agv]|opus|spx|w64|wav|webm|wm[av]|wv)",
+    re.IGNORECASE,
 )
+"""What counts as a recording in a folder. A file that is named is always tried."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _recordings(name: str) -> Iterator[tuple[str, Path]]:
     else:
         # Hidden files include the "._talk.mp3" that macOS leaves beside each real one.
         media = [
-            file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in MEDIA_SUFFIXES
+            file for file in sorted(path.rglob("[!.]*")) if MEDIA_SUFFIX.fullmatch(file.suffix)
         ]
         if not (files := [file for file in media if not file.is_dir()]):
             raise OptionError(f"found no audio or video files in {name}")

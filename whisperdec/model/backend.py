@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -70,11 +71,11 @@ class Backend(Protocol):
 class Layer(NamedTuple):
     weight: Tensor
     bias: Tensor
-    gain: Tensor | None
-    shift: Tensor | None
+    gain: Tensor | None = None
+    shift: Tensor | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class TorchBackend:
     """Runs on any device, and is the oracle for the other back ends."""
 
@@ -82,10 +83,12 @@ class TorchBackend:
     dtype: torch.dtype
 
     def layer(self, weights: Weights, name: str) -> Layer:
-        parts: list[Any] = [weights.get(f"{name}.{part}") for part in Layer._fields]
-        return Layer(
-            *(part if part is None else part.to(self.device, self.dtype) for part in parts)
-        )
+        parts = {
+            part: weights[key].to(self.device, self.dtype)
+            for part in Layer._fields
+            if (key := f"{name}.{part}") in weights
+        }
+        return Layer(**parts)
 
     def linear(self, x: Tensor, layer: Layer, residual: Tensor | None = None) -> Tensor:
         if layer.gain is not None:
@@ -98,7 +101,10 @@ class TorchBackend:
 
     def new_memory(self, slots: int, heads: int, capacity: int) -> Tensor:
         shape = (2, slots, heads, capacity, HEAD_WIDTH)
-        return torch.zeros(shape, device=self.device, dtype=self.dtype)
+        if self.device.type != "cpu":
+            return torch.zeros(shape, device=self.device, dtype=self.dtype)
+        # Unlike torch's zeros, numpy's take no memory until they are used.
+        return torch.from_numpy(np.zeros(shape, f"i{self.dtype.itemsize}")).view(self.dtype)
 
     def memorize(self, memory: Tensor, slot: int, frames: Tensor) -> None:
         heads, length = memory.shape[2], frames.shape[1]
@@ -128,7 +134,7 @@ class TorchBackend:
 
 
 def _split_heads(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
+    return torch.unflatten(x, -1, (-1, HEAD_WIDTH)).transpose(1, 2)
 
 
 def _by_slot(x: Tensor, rows: Rows) -> Tensor:

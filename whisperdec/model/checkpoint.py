@@ -80,7 +80,7 @@ class Checkpoint:
 def read_tensors(file: Path) -> dict[str, Tensor]:
     """Map a weights file into memory, under Hugging Face's names."""
     with reading(file):
-        tensors = load_file(file) if file.suffix == ".safetensors" else _unpickle(file)
+        tensors: Any = load_file(file) if file.suffix == ".safetensors" else _unpickle(file)
         if "model_state_dict" in tensors:
             tensors = {_hub_name(name): t for name, t in tensors["model_state_dict"].items()}
         return {name.removeprefix("model."): tensor for name, tensor in tensors.items()}

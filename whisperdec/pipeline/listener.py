@@ -18,7 +18,7 @@ from whisperdec.timing.words import Spoken
 from whisperdec.transcript import Segment, Skipped
 
 SHORTEST_TO_HALVE = 6.0
-"""Seconds. Anything shorter is too short to really say a phrase often enough to look like a loop."""
+"""Seconds. In less, nobody really says a phrase often enough to look like a loop."""
 SECOND_TRIES = 3
 """How many times over speech that the text leaves out is decoded again."""
 

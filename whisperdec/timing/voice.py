@@ -49,7 +49,7 @@ class Voice:
 
 
 def frame_count(window: Window) -> int:
-    return -(-len(window.samples) // FRAME_SAMPLES)
+    return max(round(len(window.samples) / FRAME_SAMPLES), 1)
 
 
 def _loudest(level: Tensor, reach: int) -> Scores:

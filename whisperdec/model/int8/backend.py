@@ -79,7 +79,7 @@ class Int8Backend:
         # Turn whole words of four codes, which is quicker than turning bytes.
         words = torch.from_numpy(memory.keys[slot, :, panels, 0]).view(torch.int32)
         codes = (
-            words.unflatten(2, (-1, PANEL))
+            torch.unflatten(words, 2, (-1, PANEL))
             .transpose(2, 3)
             .contiguous()
             .flatten(1, 2)

@@ -34,7 +34,7 @@ def int8_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
 
 
 def _convert(part: dict[str, Tensor]) -> dict[str, Tensor]:
-    converted = {}
+    converted: dict[str, Tensor] = {}
     for layer in [name.removesuffix(".weight") for name in part if name.endswith(".weight")]:
         converted |= quantize_layer(layer, part.pop(f"{layer}.weight"), part.pop(f"{layer}.bias"))
     for name, tensor in part.items():

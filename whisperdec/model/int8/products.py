@@ -99,7 +99,7 @@ def host_instructions() -> Instructions:
 
 @dataclass(frozen=True)
 class Product:
-    """`out = rows @ panels + bias`, for groups of `size`. The width of `out` is a multiple of 64."""
+    """`out = rows @ panels + bias`, for groups of `size`. `out` is a multiple of 64 wide."""
 
     isa: Instructions
     size: int
