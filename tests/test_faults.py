@@ -251,6 +251,13 @@ def test_translation(model):
     assert "the" in words(result.text)
 
 
+def test_a_translation_keeps_the_words_that_have_no_sound_of_their_own(model):
+    translation = "The next train, as you may well have been told by now, leaves in the morning."
+    script = scripted(spelled(model, 0, translation, 3))
+    result = transcribe(model, B, task="translate", stack=[script])
+    assert (result.text.strip(), result.skipped) == (translation, ())
+
+
 def test_words_in_a_script_without_spaces(model):
     result = transcribe(model, recorded("ja-*"))
     assert result.language == "ja"

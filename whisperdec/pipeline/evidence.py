@@ -12,8 +12,8 @@ from statistics import fmean, median
 
 import numpy as np
 
-from whisperdec.audio.windows import FRAME_SECONDS, Window
-from whisperdec.pipeline.prompting import Impression
+from whisperdec.audio.windows import FRAME_SECONDS, SPEECH_STARTS, Window
+from whisperdec.pipeline.prompting import Attempt, Impression
 from whisperdec.timing.voice import Voice
 from whisperdec.timing.words import FOCUSED, UNFOCUSED, Spoken
 from whisperdec.tokenizer import TIMESTAMP_STEP
@@ -22,10 +22,15 @@ LIKELY_WORD, VERY_LIKELY_WORD = 0.3, 0.7
 CONVINCING_WORDS = 3
 """So many different words, focused and likely, are speech whatever the detector says."""
 CONVINCING_LANGUAGE = 0.75
+GUESS_NO_SPEECH, GUESS_LOGPROB = 0.3, -0.65
 
 SHORTEST_TOKEN = 0.06
 """Seconds. Nobody keeps up a faster pace."""
-SQUEEZED_WORDS = 3
+SEVERAL_WORDS = 3
+"""Enough for their focus to be trusted."""
+FOCUSED_PHRASE = 1 / 3
+CERTAIN = 0.99
+"""A probability that the detector hardly ever gives to anything but speech."""
 
 
 class Detected(IntEnum):
@@ -39,8 +44,8 @@ class Detected(IntEnum):
 
 
 _DETECTED_BY = {  # a probability, and the seconds that must lie above it
-    Detected.SPEECH: (0.99, 1.0),
-    Detected.A_WORD: (0.99, 0.06),
+    Detected.SPEECH: (CERTAIN, 1.0),
+    Detected.A_WORD: (CERTAIN, 0.06),
     Detected.PERHAPS: (0.9, 0.15),
 }
 
@@ -67,22 +72,37 @@ def someone_speaks(heard: Detected, words: Sequence[Spoken], impression: Impress
     )
 
 
-def made_up(phrase: Sequence[Spoken], voice: Voice, heard: Detected) -> list[bool]:
-    """For each word of a phrase, in a window where someone speaks, whether it was never said."""
-    spans = (slice(int(w.start / TIMESTAMP_STEP), int(w.end / TIMESTAMP_STEP) + 1) for w in phrase)
-    if np.concatenate([voice.voiced[span] for span in spans]).mean() < 0.5:
-        if fmean(word.focus for word in phrase) < UNFOCUSED:
-            return [True] * len(phrase)
-        # The detector does hear this recording's speech, so its doubt has weight.
-        if heard == Detected.SPEECH and not _clear(phrase):
-            return [True] * len(phrase)
+def is_a_guess(attempt: Attempt, impression: Impression) -> bool:
+    """For sound that the model has passed over once: often it had reason, as with laughter."""
+    doubt = impression.no_speech_prob > GUESS_NO_SPEECH
+    return doubt and attempt.result.avg_logprob < GUESS_LOGPROB
+
+
+def made_up(phrase: Sequence[Spoken], voice: Voice, heard: Detected, verbatim: bool) -> list[bool]:
+    """For each word of a phrase, in a window where someone speaks, whether it was never said.
+
+    The words of a translation are not `verbatim`: some have no sound of their own, and rightly so.
+    """
+    if _lies_on_other_sound(phrase, voice, heard):
+        return [True] * len(phrase)
     verdicts = []
     for unfocused, group in groupby(phrase, key=lambda word: word.focus < UNFOCUSED):
         run = list(group)
         pace = median((word.end - word.start) / sum(word.sounded) for word in run)
-        long_enough = len(run) >= min(SQUEEZED_WORDS, len(phrase))
+        long_enough = len(run) == len(phrase) or (verbatim and len(run) >= SEVERAL_WORDS)
         verdicts += [unfocused and long_enough and pace < SHORTEST_TOKEN] * len(run)
     return verdicts
+
+
+def _lies_on_other_sound(phrase: Sequence[Spoken], voice: Voice, heard: Detected) -> bool:
+    spans = (slice(int(w.start / TIMESTAMP_STEP), int(w.end / TIMESTAMP_STEP) + 1) for w in phrase)
+    voiced = np.concatenate([voice.voiced[span] for span in spans])
+    focus = fmean(word.focus for word in phrase)
+    if voiced.max() < CERTAIN and len(phrase) >= SEVERAL_WORDS and focus < FOCUSED_PHRASE:
+        return True
+    # Where the detector does hear the window's speech, its doubt has more weight.
+    doubtful = focus < UNFOCUSED or (heard == Detected.SPEECH and not _clear(phrase))
+    return doubtful and bool(voiced.mean() < SPEECH_STARTS)
 
 
 def _clear(words: Sequence[Spoken]) -> list[Spoken]:

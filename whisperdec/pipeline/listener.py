@@ -52,18 +52,28 @@ class Listener:
             words = _up_to_last_clause(words)
         if not evidence.someone_speaks(heard, words, hearing.impression):
             return [_skipped(window, "sound without speech")]
+        if tries < SECOND_TRIES and evidence.is_a_guess(attempt, hearing.impression):
+            return [replace(_skipped(window, "speech without text"), text=_text(words))]
         words, found = self._checked(words, hearing, spoken, heard)
-        found += self._segments(words, hearing, spoken, attempt)
+        gaps = list(uncovered(window, words, self._verbatim))
+        # An aligner would stretch the words over any speech that they leave out.
+        if self.aligner and words and not gaps:
+            words = self.aligner(words, hearing, spoken)
+        template = attempt.segment(spoken, int(window.start * 100), hearing.impression)
+        phrases = into_phrases(words, self.prompter.special.first_timestamp)
+        found += [into_segment(phrase, window, template) for phrase in phrases]
         if attempt.result.stop_reason == stopping.REPETITION:
             found.append(_skipped(window, "a loop was cut short"))
-
-        gaps = list(uncovered(window, words))
         # With no words, the same audio would only give the same again.
         if tries and words and attempt.result.stop_reason != stopping.REPETITION:
             found += yield from self._in_parts(hearing, gaps, language, tries - 1)
         else:
             found += [_skipped(gap, "speech without text") for gap in gaps]
         return sorted(found, key=lambda item: item.start)
+
+    @property
+    def _verbatim(self) -> bool:
+        return self.prompter.options.task == "transcribe"
 
     def _in_parts(
         self, hearing: Hearing, parts: Sequence[Window], language: str | None, tries: int
@@ -129,33 +139,28 @@ class Listener:
         verdicts = [
             verdict
             for phrase in phrases
-            for verdict in evidence.made_up(phrase, hearing.voice, heard)
+            for verdict in evidence.made_up(phrase, hearing.voice, heard, self._verbatim)
         ]
         if not any(verdicts):
             return words, []
         dropped: Findings = []
         for made_up, pairs in groupby(zip(words, verdicts, strict=True), key=lambda pair: pair[1]):
             if made_up:
-                run = into_segment([word for word, _ in pairs], hearing.window, Segment(0, 0, ""))
-                dropped.append(Skipped(run.start, run.end, "text without speech", run.text))
+                run = [word for word, _ in pairs]
+                start, end = map(hearing.window.clock, (run[0].start, run[-1].end))
+                dropped.append(Skipped(start, end, "text without speech", _text(run)))
         # Time the rest afresh, now that nothing crowds it.
         return hearing.time(list(compress(words, (not v for v in verdicts))), language), dropped
-
-    def _segments(
-        self, words: list[Spoken], hearing: Hearing, language: str, attempt: Attempt
-    ) -> Findings:
-        if self.aligner and words:
-            words = self.aligner(words, hearing, language)
-        window = hearing.window
-        template = attempt.segment(language, int(window.start * 100), hearing.impression)
-        phrases = into_phrases(words, self.prompter.special.first_timestamp)
-        return [into_segment(phrase, window, template) for phrase in phrases]
 
 
 def _up_to_last_clause(words: list[Spoken]) -> list[Spoken]:
     """Of text that was cut off, the part to keep. Its last word may be only half of one."""
     counts = range(len(words) - 1, len(words) // 2, -1)
     return words[: next((n for n in counts if words[n - 1].ends_clause), -1)]
+
+
+def _text(words: Sequence[Spoken]) -> str:
+    return "".join(word.text for word in words)
 
 
 def _skipped(window: Window, reason: str) -> Skipped:

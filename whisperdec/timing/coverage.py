@@ -8,14 +8,17 @@ from whisperdec.timing.words import Spoken
 
 LEFT_OUT_SPEECH = 1.0
 """Seconds. Less than this is a breath, a filler or a word timed short."""
+LEFT_OUT_OF_TRANSLATION = 4.0
+"""A translation moves and condenses whole clauses."""
 
 
-def uncovered(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+def uncovered(window: Window, words: Sequence[Spoken], verbatim: bool) -> Iterator[Window]:
     """The parts of the window, between and around `words`, in which someone speaks."""
+    least = LEFT_OUT_SPEECH if verbatim or not words else LEFT_OUT_OF_TRANSLATION
     edges = [0.0, *(time for word in words for time in (word.start, word.end)), window.duration]
     for start, end in list(pairwise(edges))[::2]:
-        if end - start >= LEFT_OUT_SPEECH:
+        if end - start >= least:
             stop = int(end / FRAME_SECONDS) if end < window.duration else None
             gap = window.part(-int(-start // FRAME_SECONDS), stop)
-            if gap.speech_seconds >= LEFT_OUT_SPEECH:
+            if gap.speech_seconds >= least:
                 yield gap
