@@ -55,8 +55,8 @@ MEASURED = {
     (512, 6, 6): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
     (768, 12, 12): Thrift(whole=50, stride=16, merge_after=3, merge_share=0.7),
 }
-WORTH_MERGING = 750
-"""Frames. Folding already makes shorter windows cheap."""
+WORTH_MERGING = 1000
+"""Frames. Folding already makes shorter windows cheap, and merging is not quite free."""
 
 
 def safe_thrift(config: Config, audio_frames: int) -> Thrift:

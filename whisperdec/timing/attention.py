@@ -38,21 +38,21 @@ def attention_to_audio(
     queries = torch.cat([by_layer[layer][0, len(prompt) - 1 :] for layer in later], dim=1)
     queries = queries.unflatten(1, (-1, HEAD_WIDTH)).transpose(0, 1).float()
     bias, owners = features.counts.log(), features.owners(frames)
-    keys = [head for layer in later for head in slot.keys(layer)]
+    keys = torch.cat([slot.keys(layer) for layer in later])
 
-    def look(head: int, every: int = 1) -> Tensor:
-        scores = torch.addmm(bias, queries[head, ::every], keys[head].T, alpha=HEAD_WIDTH**-0.5)
-        return scores.softmax(dim=1)[:, : int(owners[-1]) + 1]
+    def look(queries: Tensor, keys: Tensor) -> Tensor:
+        scores = torch.baddbmm(bias, queries, keys.mT, alpha=HEAD_WIDTH**-0.5)
+        return scores.softmax(dim=2)[..., : int(owners[-1]) + 1]
 
-    every = max(len(text) // TRIAL_TOKENS, 1)
-    ranked = sorted(range(len(keys)), key=lambda head: -_sharpness(look(head, every)))
-    maps = torch.stack([look(head) for head in ranked[:CHOSEN_HEADS]])
+    trial = look(queries[:, :: max(len(text) // TRIAL_TOKENS, 1)], keys)
+    chosen = _sharpness(trial).topk(min(CHOSEN_HEADS, len(keys))).indices
+    maps = look(queries.index_select(0, chosen), keys.index_select(0, chosen))
     totals = maps.sum(dim=2, keepdim=True).clamp_(min=1e-20)
     where = maps.div_(totals).mean(dim=0).index_select(1, owners) / features.counts[owners]
     return Attention(where.cpu().numpy(), totals.mean(dim=0)[:, 0].cpu().numpy())
 
 
-def _sharpness(head: Tensor) -> float:
+def _sharpness(maps: Tensor) -> Tensor:
     """High for a head whose tokens each look at one place, and at places of their own."""
-    squares = head.square()
-    return float(squares.sum(dim=0).sqrt().sum() + squares.sum(dim=1).sqrt().sum())
+    squares = maps.square()
+    return squares.sum(dim=1).sqrt().sum(dim=1) + squares.sum(dim=2).sqrt().sum(dim=1)

@@ -12,22 +12,20 @@ def best_path(scores: Scores, optional: NDArray[np.bool_], entry: Scores) -> NDA
     `scores` [states, frames] is what a state gains in each frame that it holds, and `entry` what it
     gains by beginning there. A state holds at least one frame unless it is `optional`.
     """
-    states, frames = scores.shape
     held = np.pad(scores.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-    began = np.empty((states, frames + 1), np.intp)
-    steps = np.arange(frames + 1)
-    best = np.where(steps == 0, 0.0, -np.inf)  # by the frame at which the last state so far ends
-    for state in range(states):
-        starting = best[:-1] - held[state, :-1] + entry[state]
-        running = np.maximum.accumulate(starting)
-        began[state, 1:] = np.maximum.accumulate(np.where(starting == running, steps[:-1], 0))
-        with_state = np.append(-np.inf, running + held[state, 1:])
-        if optional[state]:
-            np.copyto(began[state], steps, where=best >= with_state)
-            with_state = np.maximum(best, with_state)
-        best = with_state
+    # best[s, t] is the score of the first t frames in the first s states.
+    best = np.full((len(scores) + 1, held.shape[1]), -np.inf)
+    best[0, 0] = 0
+    starting = entry - held[:, :-1]
+    for state, may_skip in enumerate(optional):
+        starting[state] += best[state, :-1]
+        np.add(np.maximum.accumulate(starting[state]), held[state, 1:], out=best[state + 1, 1:])
+        if may_skip:
+            np.maximum(best[state], best[state + 1], out=best[state + 1])
 
-    edges = [frames]
-    for state in reversed(range(states)):
-        edges.append(began[state, edges[-1]])
+    edges = [scores.shape[1]]
+    for state in reversed(range(len(scores))):
+        end = edges[-1]
+        skipped = optional[state] and best[state + 1, end] == best[state, end]
+        edges.append(end if skipped else int(starting[state, :end].argmax()))
     return np.array(edges[::-1])
