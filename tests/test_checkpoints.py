@@ -18,7 +18,7 @@ from whisperdec.model import hub
 @pytest.fixture
 def folder(tmp_path):
     """A checkpoint's settings, without its weights."""
-    for name in ("config.json", "generation_config.json", "vocab.json"):
+    for name in ("config.json", "vocab.json"):
         shutil.copyfile(hub.locate("tiny") / name, tmp_path / name)
     return tmp_path
 
@@ -46,10 +46,9 @@ def test_a_sharded_half_precision_folder(folder, weights):
     assert_works(str(folder))
 
 
-def test_a_pickled_fine_tune_with_no_vocabulary_or_generation_settings(folder, weights):
+def test_a_pickled_fine_tune_with_no_vocabulary(folder, weights):
     torch.save(weights, folder / "pytorch_model.bin")
     (folder / "vocab.json").unlink()
-    (folder / "generation_config.json").unlink()
     assert_works(folder)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pysubs2
 import pytest
 import soundfile
-from speech import SAMPLES, said, silence, words
+from speech import SAMPLES, chords, said, silence, words
 
 from whisperdec import Transcript
 from whisperdec.cli import main
@@ -45,6 +45,17 @@ def test_timed_lines(transcribe):
     assert (status, err) == (0, "")
     assert out.startswith("[00:00.")
     assert words(out.partition("]")[2]) == said("train")
+
+
+def test_timed_lines_for_words(transcribe):
+    _, *lines = transcribe(TRAIN, "--words")[1].splitlines()
+    assert [words(line.partition("]")[2]) for line in lines] == [[word] for word in said("train")]
+
+
+def test_skipped_sound_is_reported(transcribe, tmp_path):
+    soundfile.write(tmp_path / "music.wav", chords(5), 16_000)
+    message = "whisperdec: music.wav: skipped 5.0 s of sound without speech\n"
+    assert transcribe("music.wav") == (0, "", message)
 
 
 def test_a_format_on_standard_output(transcribe):

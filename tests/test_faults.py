@@ -9,6 +9,7 @@ import soundfile
 import torch
 from speech import RATE, checked, chords, clip, join, noise, said, seconds, silence, text, words
 
+from whisperdec import Skipped
 from whisperdec.decoding import ban
 from whisperdec.timing.path import best_path
 
@@ -58,6 +59,10 @@ def test_no_text_without_speech_even_where_the_no_speech_probability_fails(
 ):
     result = transcribe(model, sound, no_speech_threshold=no_speech_threshold, initial_prompt="Hi")
     assert (result.segments, result.language, result.to_srt()) == ((), None, "")
+
+
+def test_music_is_listed_as_one_skipped_span(model):
+    assert transcribe(model, chords(70)).skipped == (Skipped(0, 70, "sound without speech"),)
 
 
 def test_nothing_follows_the_last_word(model):

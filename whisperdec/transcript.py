@@ -6,6 +6,9 @@ from typing import Any
 
 from whisperdec.layout import Layout
 
+NO_SPEECH = "sound without speech"
+"""The everyday reason for a skipped span: music, noise and the like."""
+
 
 @dataclass(frozen=True)
 class Word:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from whisperdec.transcript import Transcript
+from whisperdec.transcript import NO_SPEECH, Transcript
 
 SKIPS_SHOWN = 5
 
@@ -20,10 +20,13 @@ def report(name: str, transcript: Transcript) -> None:
     """Say what the transcript's text does not."""
     for notice in transcript.notices:
         complain(f"{name}: {notice}")
-    for span in transcript.skipped[:SKIPS_SHOWN]:
+    if sounds := [span.end - span.start for span in transcript.skipped if span.reason == NO_SPEECH]:
+        complain(f"{name}: skipped {sum(sounds):.1f} s of {NO_SPEECH}")
+    others = [span for span in transcript.skipped if span.reason != NO_SPEECH]
+    for span in others[:SKIPS_SHOWN]:
         text = f": {span.text.strip()[:60]!r}" if span.text else ""
         complain(f"{name}: skipped {span.start:.1f}-{span.end:.1f} s ({span.reason}){text}")
-    if (more := len(transcript.skipped) - SKIPS_SHOWN) > 0:
+    if (more := len(others) - SKIPS_SHOWN) > 0:
         complain(f"{name}: skipped {more} more; JSON output lists them all")
 
 

@@ -57,7 +57,8 @@ def transcribe(
             while (update := next(updates)).outcome is None:
                 show(target.source, done + (update.fraction or 0))
                 for segment in () if target.outputs else update.segments:
-                    print(timed_line(segment), flush=True)
+                    words = ("    " + timed_line(word) for word in segment.words)
+                    print(timed_line(segment), *words, sep="\n", flush=True)
             try:
                 if isinstance(update.outcome, AudioError):
                     raise update.outcome

@@ -7,6 +7,7 @@ from whisperdec.errors import OptionError
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.timing.ctc import sharpen
+from whisperdec.timing.voice import frame_count
 from whisperdec.timing.wav2vec2 import ENGLISH, Wav2Vec2
 from whisperdec.timing.words import Spoken
 from whisperdec.transcript import Transcript
@@ -26,7 +27,7 @@ class CtcAligner:
     def __call__(self, words: list[Spoken], hearing: Hearing, language: str) -> list[Spoken]:
         if not self._knows(language):
             return words
-        logprobs = self._network(hearing.window.samples)
+        logprobs = self._network(hearing.window.samples)[: frame_count(hearing.window)]
         return sharpen(words, logprobs, self._network.alphabet, hearing.voice)
 
     def conclude(self, transcript: Transcript) -> Transcript:

@@ -1,14 +1,13 @@
-"""Choosing what to detect a recording's language on, and naming it afterwards."""
+"""Choosing what to detect a recording's language on, and where it changes."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from whisperdec.audio.windows import LONGEST, Window, frames
-from whisperdec.transcript import Segment
+from whisperdec.pipeline.evidence import Detected, detected
 
 ENOUGH_SPEECH = 8.0
 """Seconds from which a language can be told."""
@@ -26,18 +25,19 @@ def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Wi
     That is the window itself, unless it is a mere greeting: then the next speech is joined to it.
     """
     ahead: list[Window] = []
+    spoken: list[Window] = []
     for window in windows:
-        if not (ahead or window.has_speech):
+        if detected(window) >= Detected.A_WORD:
+            spoken.append(window)
+        if not spoken:
             yield window, None
             continue
         ahead.append(window)
-        if (
-            sum(w.speech_seconds for w in ahead) >= ENOUGH_SPEECH
-            or len(ahead) == MOST_WINDOWS_AHEAD
-        ):
+        enough = sum(each.speech_seconds for each in spoken) >= ENOUGH_SPEECH
+        if enough or len(ahead) == MOST_WINDOWS_AHEAD:
             break
     if ahead:
-        yield ahead[0], _joined([window for window in ahead if window.has_speech])
+        yield ahead[0], _joined(spoken if len(spoken) == 1 else list(map(_trimmed, spoken)))
     for rest in (ahead[1:], windows):
         yield from ((window, None) for window in rest)
 
@@ -69,17 +69,14 @@ def by_language(
     return [(_joined([part for part, _ in run]), code) for code, run in labelled]
 
 
-def main_language(segments: Iterable[Segment]) -> str | None:
-    """The language that is spoken for longest."""
-    milliseconds = Counter[str | None]()
-    for segment in segments:
-        milliseconds[segment.language] += round(1000 * (segment.end - segment.start))
-    return max(milliseconds, key=milliseconds.__getitem__, default=None)
-
-
 def _joined(windows: list[Window]) -> Window:
     if len(windows) == 1:
         return windows[0]
     samples = np.concatenate([window.samples for window in windows])
     voice = np.concatenate([window.voice for window in windows])
     return Window(windows[0].offset, samples, voice).part(0, LONGEST)
+
+
+def _trimmed(window: Window) -> Window:
+    first, last = window.speech[0, 0].item(), window.speech[-1, 1].item()
+    return window.part(max(first - SWITCH_PAUSE, 0), last + SWITCH_PAUSE)

@@ -15,7 +15,7 @@ from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.timing.coverage import uncovered
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
-from whisperdec.transcript import Segment, Skipped
+from whisperdec.transcript import NO_SPEECH, Segment, Skipped
 
 SHORTEST_TO_HALVE = 6.0
 """Seconds. In less, nobody really says a phrase often enough to look like a loop."""
@@ -39,7 +39,7 @@ class Listener:
         window, options = hearing.window, self.prompter.options
         heard, spoken = evidence.detected(window), language or hearing.impression.language
         if not heard and hearing.impression.no_speech_prob > options.no_speech_threshold:
-            return [_skipped(window, "sound without speech")]
+            return [_skipped(window, NO_SPEECH)]
         if heard >= Detected.A_WORD:
             attempt = yield from self._best_attempt(hearing, spoken)
         else:
@@ -51,7 +51,7 @@ class Listener:
         if attempt.result.stop_reason == stopping.TOKEN_LIMIT:
             words = _up_to_last_clause(words)
         if not evidence.someone_speaks(heard, words, hearing.impression):
-            return [_skipped(window, "sound without speech")]
+            return [_skipped(window, NO_SPEECH)]
         if tries < SECOND_TRIES and evidence.is_a_guess(attempt, hearing.impression):
             return [replace(_skipped(window, "speech without text"), text=_text(words))]
         words, found = self._checked(words, hearing, spoken, heard)

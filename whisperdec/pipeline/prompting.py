@@ -1,7 +1,8 @@
 """Turning options into requests to the loop, and reading what comes back."""
 
 import zlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from torch import Tensor
@@ -13,7 +14,6 @@ from whisperdec.decoding.stopping import TokenLimit
 from whisperdec.errors import OptionError
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.options import Options
-from whisperdec.pipeline.language import main_language
 from whisperdec.tokenizer import Tokenizer, language_code
 from whisperdec.transcript import Segment, Transcript
 
@@ -74,7 +74,7 @@ class Prompter:
         notices = list(transcript.notices)
         if len(self.initial_prompt) > MAX_CONTEXT:
             notices.append(f"only the last {MAX_CONTEXT} tokens of the initial prompt were used")
-        language = self.language or main_language(transcript.segments)
+        language = self.language or _main_language(transcript.segments)
         return replace(transcript, language=language, notices=tuple(notices))
 
     def impression(self, slot: Slot, context: Sequence[int] = ()) -> Impression:
@@ -123,3 +123,11 @@ class Prompter:
         if options.multilingual and len(codes) == 1:
             raise OptionError("multilingual needs several languages, such as en,de, or none")
         return codes or special.languages
+
+
+def _main_language(segments: Iterable[Segment]) -> str | None:
+    """The language that is spoken for longest."""
+    milliseconds = Counter[str | None]()
+    for segment in segments:
+        milliseconds[segment.language] += round(1000 * (segment.end - segment.start))
+    return max(milliseconds, key=milliseconds.__getitem__, default=None)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from whisperdec.audio.source import Audio
@@ -66,7 +66,7 @@ class _Recording:
             segments=tuple(segment for piece in self.pieces for segment in piece.segments),
             language=None,
             duration=self.pieces[-1].until if self.pieces else 0.0,
-            skipped=tuple(span for piece in self.pieces for span in piece.skipped),
+            skipped=_joined(span for piece in self.pieces for span in piece.skipped),
             notices=tuple(self.audio.notices),
         )
         return Update(outcome=conclude(transcript))
@@ -98,6 +98,16 @@ def run(
     while loop.rows:
         loop.step()
         yield from _ready(tasks)
+
+
+def _joined(spans: Iterable[Skipped]) -> tuple[Skipped, ...]:
+    """One span for a stretch, such as a piece of music, that took several windows."""
+    joined: list[Skipped] = []
+    for span in spans:
+        if joined and joined[-1] == replace(span, start=joined[-1].start, end=span.start):
+            span = replace(span, start=joined.pop().start)
+        joined.append(span)
+    return tuple(joined)
 
 
 def _ready(tasks: deque[_Task]) -> Iterator[Update]:
