@@ -41,10 +41,6 @@ class Features(NamedTuple):
     frames: Tensor  # [1, frames, width], before the final norm
     counts: Tensor  # [frames]: how many of the window's 1500 each stands for
 
-    def owners(self, length: int) -> Tensor:
-        """The frame that stands for each of the first `length` of the 1500."""
-        return torch.repeat_interleave(self.counts)[:length]
-
 
 @dataclass(frozen=True)
 class Cache:

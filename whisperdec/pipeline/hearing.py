@@ -21,7 +21,6 @@ class Hearing:
 
     def __init__(self, window: Window, slot: Slot, prompter: Prompter) -> None:
         self.window, self.slot, self.prompter = window, slot, prompter
-        self._mel = window_mel(torch.from_numpy(window.samples), slot.network.config.mel_bins)
         self._frames = frame_count(window)
         self._encode(safe_thrift(slot.network.config, self._frames))
 
@@ -35,7 +34,7 @@ class Hearing:
 
     def listen_exactly(self) -> bool:
         """Encode again with every frame, unless that is what we have."""
-        if thrifty := len(self._features.counts) < AUDIO_POSITIONS:
+        if thrifty := len(self._counts) < AUDIO_POSITIONS:
             self._encode(EXACT)
         return thrifty
 
@@ -48,11 +47,13 @@ class Hearing:
             *special.start_sequence(language, self.prompter.options.task),
             special.no_timestamps,
         ]
-        attention = attention_to_audio(self.slot, self._features, prompt, text, self._frames)
+        attention = attention_to_audio(self.slot, self._counts, prompt, text, self._frames)
         return time_words(words, attention, self.voice)
 
     def _encode(self, thrift: Thrift) -> None:
-        features = self._features = self.slot.network.encode(self._mel, self._frames, thrift)
+        network = self.slot.network
+        mel = window_mel(torch.from_numpy(self.window.samples), network.config.mel_bins)
+        features = network.encode(mel, self._frames, thrift)
         self.slot.listen(features)
-        encoded = features.frames[0].index_select(0, features.owners(self._frames))
-        self.voice = Voice.of(self.window, self._mel, encoded)
+        encoded = features.frames[0].repeat_interleave(features.counts, dim=0)[: self._frames]
+        self.voice, self._counts = Voice.of(self.window, mel, encoded), features.counts

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from whisperdec.decoding.slot import Slot
 from whisperdec.model.config import HEAD_WIDTH
-from whisperdec.model.network import Features
 from whisperdec.timing.path import Scores
 
 CHOSEN_HEADS = 14
@@ -29,15 +28,18 @@ class Attention(NamedTuple):
 
 
 def attention_to_audio(
-    slot: Slot, features: Features, prompt: Sequence[int], text: Sequence[int], frames: int
+    slot: Slot, counts: Tensor, prompt: Sequence[int], text: Sequence[int], frames: int
 ) -> Attention:
-    """The mean over the chosen heads, for the first `frames` of the audio in `slot`."""
+    """The mean over the chosen heads, for the first `frames` of the audio in `slot`.
+
+    `counts` says how many of the window's frames each of the slot's stands for.
+    """
     by_layer: list[Tensor] = []
     slot.read([*prompt, *text[:-1]], by_layer)
     later = range(len(by_layer) // 2, len(by_layer))
     queries = torch.cat([by_layer[layer][0, len(prompt) - 1 :] for layer in later], dim=1)
     queries = queries.unflatten(1, (-1, HEAD_WIDTH)).transpose(0, 1).float()
-    bias, owners = features.counts.log(), features.owners(frames)
+    bias, owners = counts.log(), torch.repeat_interleave(counts)[:frames]
     keys = torch.cat([slot.keys(layer) for layer in later])
 
     def look(queries: Tensor, keys: Tensor) -> Tensor:
@@ -48,7 +50,7 @@ def attention_to_audio(
     chosen = _sharpness(trial).topk(min(CHOSEN_HEADS, len(keys))).indices
     maps = look(queries.index_select(0, chosen), keys.index_select(0, chosen))
     totals = maps.sum(dim=2, keepdim=True).clamp_(min=1e-20)
-    where = maps.div_(totals).mean(dim=0).index_select(1, owners) / features.counts[owners]
+    where = maps.div_(totals).mean(dim=0).index_select(1, owners) / counts[owners]
     return Attention(where.cpu().numpy(), totals.mean(dim=0)[:, 0].cpu().numpy())
 
 
