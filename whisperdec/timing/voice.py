@@ -21,6 +21,7 @@ QUIET_DB = 35.0
 """How far below the loudest nearby frame a pause begins, give or take `QUIET_SPREAD_DB`."""
 QUIET_SPREAD_DB = 8.0
 PAUSE_IN_SPEECH, UNVOICED_BONUS, QUIET_BONUS = -8.5, 3.5, 6.0
+"""The terms of `Voice.pause`. Without quiet too, the detector's doubt leaves room for song."""
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,11 @@ UNMARKED_PAUSE_COST = 8.0
 TRUSTED_DETECTOR = 5.0
 """Added to a pause's score where the detector hears nobody, if it hears all of the tokens."""
 FOCUS_MARGIN = 10
+"""Frames on each side of a word that count as its own."""
 FOCUSED, UNFOCUSED = 0.4, 0.2
+"""Spoken words mostly score above 0.5, and invented ones below 0.1."""
 STRAY_PAUSE = 1.0
+"""Seconds."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class Int8Backend:
 
     def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
         rows = _quantize(x, up)
-        hidden = _new_rows(rows.codes.shape[1], len(up.bias))
+        hidden = kernels.new_rows(rows.codes.shape[1], len(up.bias))
         kernels.linear_gelu(*rows, up.codes, up.scales, up.bias, *hidden)
         return _linear(hidden, down, x, x.shape)
 
@@ -106,7 +106,7 @@ class Int8Backend:
 def _quantize(x: Tensor, layer: Layer) -> Rows:
     _follow_torch_threads()
     flat = x.contiguous().numpy().reshape(-1, x.shape[-1])
-    rows = _new_rows(*flat.shape)
+    rows = kernels.new_rows(*flat.shape)
     kernels.quantize(flat, layer.gain, layer.shift, *rows)
     return rows
 
@@ -116,15 +116,6 @@ def _linear(rows: Rows, layer: Layer, residual: Tensor | None, shape: torch.Size
     added = _NO_RESIDUAL if residual is None else residual.contiguous().numpy().reshape(out.shape)
     kernels.linear(*rows, layer.codes, layer.scales, layer.bias, added, out)
     return torch.from_numpy(out.reshape(*shape[:-1], -1))
-
-
-def _new_rows(count: int, width: int) -> Rows:
-    shape = width // GROUP, count
-    return Rows(
-        np.empty((*shape, GROUP), np.int8),
-        np.empty(shape, np.float32),
-        np.empty((*shape, 2), np.int16),
-    )
 
 
 def _new_panels(leading: tuple[int, ...], columns: int, groups: int, size: int) -> Panels:

@@ -1,4 +1,7 @@
-"""The int8 back end's operations, shared out between threads. All arrays are numpy's."""
+"""The int8 back end's operations, shared out between threads. All arrays are numpy's.
+
+`Rows` and `Panels` are passed in as their separate arrays, and put together within each task.
+"""
 
 import zlib
 from collections.abc import Callable
@@ -36,13 +39,16 @@ def _blocks(size: int, block: int) -> int:
     return (size + block - 1) // block
 
 
-@_serial
-def _new_rows(count: int, groups: int, size: int) -> Rows:
+def new_rows(count: int, width: int) -> Rows:
+    groups, size = max(width // GROUP, 1), min(width, GROUP)
     return Rows(
         np.empty((groups, count, size), np.int8),
         np.empty((groups, count), np.float32),
         np.empty((groups, count, 2), np.int16),
     )
+
+
+_new_rows = _serial(new_rows)
 
 
 @_serial
@@ -174,8 +180,8 @@ def pack_memory(
 
 @_serial
 def _attend_head(queries: Array, keys: Panels, values: Panels, bias: Array, out: Array) -> None:
-    asked = _new_rows(QUERY_BLOCK, 1, HEAD_WIDTH)
-    weights = _new_rows(QUERY_BLOCK, len(bias) // GROUP, GROUP)
+    asked = _new_rows(QUERY_BLOCK, HEAD_WIDTH)
+    weights = _new_rows(QUERY_BLOCK, len(bias))
     scores = np.empty((QUERY_BLOCK, len(bias)), np.float32)
     no_bias = np.zeros(HEAD_WIDTH, np.float32)
     for top in range(0, len(queries), QUERY_BLOCK):
