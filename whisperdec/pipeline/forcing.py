@@ -71,7 +71,7 @@ class Forcer:
 
     def _with_probabilities(self, words: Sequence[Spoken], language: str) -> list[Spoken]:
         special = self.prompter.special
-        prompt = [*special.start_sequence(language, "transcribe"), special.no_timestamps]
+        prompt = self.prompter.reading_prompt(language)
         text = [token for word in words for token in word.tokens]
         hidden = self.slot.read([*prompt, *text[:-1]])[len(prompt) - 1 :]
         rows = (

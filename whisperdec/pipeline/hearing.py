@@ -43,10 +43,7 @@ class Hearing:
             return []
         special = self.prompter.special
         text = [token for word in words for token in word.tokens if token < special.eot]
-        prompt = [
-            *special.start_sequence(language, self.prompter.options.task),
-            special.no_timestamps,
-        ]
+        prompt = self.prompter.reading_prompt(language)
         attention = attention_to_audio(self.slot, self._counts, prompt, text, self._frames)
         return time_words(words, attention, self.voice)
 

@@ -102,6 +102,11 @@ class Prompter:
         limit = TokenLimit(min(MAX_TOKENS, TEXT_POSITIONS + 1 - len(prompt)))
         return Request(prompt, Sampling(temperature, options.top_k, options.top_p, seed), [limit])
 
+    def reading_prompt(self, language: str) -> list[int]:
+        """What comes before a known text that the decoder is to read, without timestamps."""
+        start = self.special.start_sequence(language, self.options.task)
+        return [*start, self.special.no_timestamps]
+
     def attempt(self, request: Request, result: Result) -> Attempt:
         text = self.tokenizer.decode(result.tokens).strip().encode()
         return Attempt(result, request.sampling.temperature, len(text) / len(zlib.compress(text)))
