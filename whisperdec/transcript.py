@@ -36,6 +36,8 @@ class Segment:
     avg_logprob: float = 0.0
     compression_ratio: float = 0.0
     no_speech_prob: float = 0.0
+    channel: int | None = None
+    """Counting from 1, where channels were transcribed apart."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,12 @@ class Skipped:
     reason: str
     text: str = ""
     """The text that was discarded, if any."""
+    channel: int | None = None
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """A whole recording's segments, in order and without overlap."""
+    """A whole recording's segments, in order. Only those of different channels overlap."""
 
     segments: tuple[Segment, ...]
     language: str | None
