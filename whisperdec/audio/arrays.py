@@ -45,7 +45,8 @@ class ArrayReader:
             raise OptionError(f"sample_rate must be from {MIN_RATE} to {MAX_RATE} Hz, not {rate!r}")
         self._rate = round(rate)
         self._array = _channels_first(array)
-        check_layout(len(self._array), self._rate)
+        self.channels = len(self._array)
+        check_layout(self.channels, self._rate)
         self._check_values()
         self.duration: float | None = self._array.shape[1] / self._rate
 

@@ -28,15 +28,25 @@ DAMAGED = "parts of the audio are damaged and were left out"
 
 
 class Chunk(NamedTuple):
-    """A few seconds of a recording as it is stored. `samples` is [channels, time]."""
+    """A few seconds of a recording as it is stored.
+
+    `samples` is [channels, time]. The silence that fills a hole has no channels at all.
+    """
 
     samples: Samples
     rate: int
 
+    def channel(self, index: int) -> "Chunk":
+        """One channel, which is silent if this part of the recording lacks it."""
+        if index < len(self.samples):
+            return Chunk(self.samples[index : index + 1], self.rate)
+        return Chunk(np.zeros((1, self.samples.shape[1]), np.float32), self.rate)
+
 
 class Reader(Protocol):
-    """An open recording. Its errors give the cause alone: the caller knows the name."""
+    """One pass over a recording. Its errors give the cause alone: the caller knows the name."""
 
+    channels: int
     duration: float | None
 
     def chunks(self) -> Iterator[Chunk]: ...

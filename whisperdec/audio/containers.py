@@ -1,7 +1,7 @@
 """Compressed audio and video, decoded by FFmpeg through PyAV."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import IO, cast
 
 import av
@@ -19,6 +19,7 @@ from whisperdec.audio.chunks import (
     to_float,
 )
 from whisperdec.audio.clock import Clock
+from whisperdec.audio.tracks import check_track
 from whisperdec.audio.truncation import is_cut_short
 from whisperdec.errors import AudioError
 
@@ -30,18 +31,20 @@ SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", 
 
 
 class ContainerReader:
-    """Reads the default audio track, with silence wherever a player would play none."""
+    """Reads one audio track, with silence wherever a player would play none."""
 
-    def __init__(self, file: IO[bytes], notify: Notify) -> None:
+    def __init__(self, file: IO[bytes], notify: Notify, track: int | None = None) -> None:
         self._file = file
         self._notify = notify
         self._container = container = _open(file)
         try:
-            self._track = _default_track(container)
+            self._track = _choose_track(container, track)
         except AudioError:
             container.close()
             raise
         self._damaged = False
+        self._frames = self._decode()
+        self.channels = self._track.channels or self._peek_channels()
         self.duration = container.duration / av.time_base if container.duration else None
 
     def chunks(self) -> Iterator[Chunk]:
@@ -50,7 +53,7 @@ class ContainerReader:
         # A frame is some 20 ms, so frames are gathered in C and reach numpy a chunk at a time.
         fifo = av.AudioFifo()
         rate = length = 0
-        for frame, following in pairwise(chain(self._frames(), [None])):
+        for frame, following in pairwise(chain(self._frames, [None])):
             assert frame is not None
             duration = frame.samples / frame.sample_rate
             time = frame.time if timed else None
@@ -84,7 +87,13 @@ class ContainerReader:
     def close(self) -> None:
         self._container.close()
 
-    def _frames(self) -> Iterator[av.AudioFrame]:
+    def _peek_channels(self) -> int:
+        """For a track that starts too far into a broadcast for FFmpeg's own look ahead."""
+        first = list(islice(self._frames, 1))
+        self._frames = chain(first, self._frames)
+        return first[0].layout.nb_channels if first else 1
+
+    def _decode(self) -> Iterator[av.AudioFrame]:
         decode = self._track.codec_context.decode
         # PCM of unstated length always ends in a short packet, which FFmpeg marks as corrupt.
         packetised = not self._track.codec_context.name.startswith("pcm_")
@@ -111,10 +120,14 @@ def _open(file: IO[bytes]) -> InputContainer:
         raise AudioError("it is not audio or video in a known format, or is damaged") from error
 
 
-def _default_track(container: InputContainer) -> av.AudioStream:
-    if not container.streams.audio:
+def _choose_track(container: InputContainer, number: int | None) -> av.AudioStream:
+    if not (tracks := container.streams.audio):
         raise AudioError("it has no audio track")
-    track = max(container.streams.audio, key=lambda track: Disposition.default in track.disposition)
+    check_track(number, [track.metadata for track in tracks])
+    if number is None:
+        track = max(tracks, key=lambda track: Disposition.default in track.disposition)
+    else:
+        track = tracks[number - 1]
     if track.codec_context is None:
         raise AudioError("its audio track uses a codec that cannot be decoded")
     if track.sample_rate:  # Some streams state it only in their frames.
@@ -142,4 +155,4 @@ def _silence(seconds: float, like: av.AudioFrame) -> Iterator[Chunk]:
     check_layout(1, rate)
     total, step = round(seconds * rate), chunk_length(1, rate)
     for start in range(0, total, step):
-        yield Chunk(np.zeros((1, min(step, total - start)), np.float32), rate)
+        yield Chunk(np.zeros((0, min(step, total - start)), np.float32), rate)

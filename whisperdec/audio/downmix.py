@@ -25,8 +25,8 @@ class Downmixer:
 
     def mix(self, chunk: Chunk) -> Chunk:
         samples, rate = chunk
-        if len(samples) == 1:
-            return chunk
+        if len(samples) <= 1:
+            return chunk.channel(0)
         if len(samples) != len(self._signs):
             self._reset(len(samples))
         previous, self._weights = self._weights, self._weigh(samples)

@@ -45,6 +45,7 @@ class LosslessReader:
         file.seek(0)
         # libsndfile closes a descriptor that it fails to read, so it gets one of its own.
         self._sound = sound = soundfile.SoundFile(os.dup(file.fileno()))
+        self.channels: int = sound.channels
         check_layout(sound.channels, sound.samplerate)
         self.duration = sound.frames / sound.samplerate if sound.frames < UNKNOWN_LENGTH else None
         sizes = CORRECTED_SIZE.findall(sound.extra_info)

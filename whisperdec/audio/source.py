@@ -1,65 +1,80 @@
 """Any recording as a stream of 16 kHz mono blocks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import IO, Self, TypeAlias, cast
 
 import numpy as np
 import soundfile
 
 from whisperdec.audio.arrays import Array, ArrayReader, is_array
-from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Reader, Samples
+from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Notify, Reader, Samples
 from whisperdec.audio.containers import ContainerReader
 from whisperdec.audio.downmix import Downmixer
 from whisperdec.audio.files import STDIN, Encoded, open_file
 from whisperdec.audio.lossless import LosslessReader, is_lossless
 from whisperdec.audio.resample import resample
+from whisperdec.audio.tracks import check_track
 from whisperdec.errors import AudioError, OptionError
 
 SAMPLE_RATE = 16_000
+
+CHANNELS_CHANGE = "the number of channels changes; a channel is silent wherever it is missing"
 
 Source: TypeAlias = "Encoded | Array"
 
 
 class Audio:
-    """An open recording, to be read once.
+    """An open recording, which can be read any number of times, one pass after the other.
 
     `source` is a path, "-" for standard input, bytes, a binary file object (read from its current
     position, and left open), or an array or tensor at `sample_rate`, by default 16 kHz.
+    `track` counts the audio tracks from 1; without it, the default one is read.
     """
 
     name: str
     """What to call the recording in messages."""
+    channels: int
+    """How many there are. It rises during the first pass if a stream gains some midway."""
     expected_duration: float | None
     """Seconds, as the header claims: a hint for progress bars."""
     notices: list[str]
     """What the user should know about the audio. Complete once the last block has been read."""
 
-    def __init__(self, source: Source, sample_rate: int | None = None) -> None:
+    def __init__(
+        self, source: Source, sample_rate: int | None = None, *, track: int | None = None
+    ) -> None:
         self.name = _name(source)
         self.notices = []
-        self._reader: Reader
+        self._open: Callable[[], Reader]
+        self._reader: Reader | None = None
         with self._naming_errors(), ExitStack() as stack:
             if is_array(source):
-                rate = SAMPLE_RATE if sample_rate is None else sample_rate
-                self._reader = ArrayReader(source, rate)
+                check_track(track)
+                array = ArrayReader(source, SAMPLE_RATE if sample_rate is None else sample_rate)
+                self._open = lambda: array
             elif sample_rate is None:
                 file = stack.enter_context(open_file(cast(Encoded, source)))
-                self._reader = stack.enter_context(closing(self._file_reader(file)))
+                self._open = partial(_file_reader, file, self._notify, track)
             else:
                 raise OptionError(f"sample_rate is only for arrays; {self.name} states its own")
+            with closing(self._open()) as reader:
+                self.channels, self.expected_duration = reader.channels, reader.duration
             self._resources = stack.pop_all()
-        self.expected_duration = self._reader.duration
 
-    def blocks(self) -> Iterator[Samples]:
-        """Float32 blocks of up to a few seconds, none empty, that join up to the player's clock."""
-        downmixer = Downmixer(self._notify)
-        mono = (downmixer.mix(self._repaired(chunk)) for chunk in self._reader.chunks())
+    def blocks(self, channel: int | None = None) -> Iterator[Samples]:
+        """Float32 blocks of up to a few seconds, none empty, that join up to the player's clock.
+
+        They hold a mix of all channels, or else `channel` alone, which counts from 1.
+        """
+        mono = self._mixed() if channel is None else self._channel(channel)
         with self._naming_errors():
             yield from resample(mono, SAMPLE_RATE)
 
     def close(self) -> None:
+        self._end_pass()
         self._resources.close()
 
     def __enter__(self) -> Self:
@@ -68,12 +83,33 @@ class Audio:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _file_reader(self, file: IO[bytes]) -> Reader:
-        if is_lossless(file):
-            # A WAV or AIFF file can wrap codecs that only FFmpeg knows.
-            with suppress(soundfile.LibsndfileError):
-                return LosslessReader(file, self._notify)
-        return ContainerReader(file, self._notify)
+    def _mixed(self) -> Iterator[Chunk]:
+        return map(Downmixer(self._notify).mix, self._chunks())
+
+    def _channel(self, number: int) -> Iterator[Chunk]:
+        if number not in range(1, self.channels + 1):
+            raise AudioError(f"it has no channel {number!r}; its last is channel {self.channels}")
+        counts = set()
+        for chunk in self._chunks():
+            counts.add(len(chunk.samples))
+            if len(counts - {0}) > 1:
+                self._notify(CHANNELS_CHANGE)
+            yield chunk.channel(number - 1)
+
+    def _chunks(self) -> Iterator[Chunk]:
+        # A decoder that is opened afresh gives the same samples again; one that seeks may not.
+        self._end_pass()
+        self._reader = reader = self._open()
+        for chunk in reader.chunks():
+            self.channels = max(self.channels, len(chunk.samples))
+            yield self._repaired(chunk)
+            if self._reader is not reader:  # All passes share one position in the file.
+                raise RuntimeError(f"{self.name} was closed or read again during this pass")
+
+    def _end_pass(self) -> None:
+        if self._reader:
+            self._reader.close()
+            self._reader = None
 
     def _repaired(self, chunk: Chunk) -> Chunk:
         """Damaged floats are silenced: one NaN would spread through a whole window."""
@@ -94,6 +130,15 @@ class Audio:
         except (AudioError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
             raise AudioError(f"cannot read {self.name}: {cause}") from error
+
+
+def _file_reader(file: IO[bytes], notify: Notify, track: int | None) -> Reader:
+    if is_lossless(file):
+        check_track(track)
+        # A WAV or AIFF file can wrap codecs that only FFmpeg knows.
+        with suppress(soundfile.LibsndfileError):
+            return LosslessReader(file, notify)
+    return ContainerReader(file, notify, track)
 
 
 def _name(source: Source) -> str:

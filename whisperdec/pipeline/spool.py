@@ -14,12 +14,16 @@ BLOCK_BYTES = 2**20
 class SpooledAudio(Audio):
     """A recording that is copied to `file` as it is read."""
 
-    def __init__(self, source: Source, sample_rate: int | None, file: IO[bytes]) -> None:
-        super().__init__(source, sample_rate)
+    def __init__(
+        self, source: Source, sample_rate: int | None, file: IO[bytes], *, track: int | None = None
+    ) -> None:
+        super().__init__(source, sample_rate, track=track)
         self._file = file
 
-    def blocks(self) -> Iterator[Samples]:
-        for block in super().blocks():
+    def blocks(self, channel: int | None = None) -> Iterator[Samples]:
+        self._file.seek(0)
+        self._file.truncate()
+        for block in super().blocks(channel):
             self._file.write(block.tobytes())
             yield block
 
