@@ -1,24 +1,29 @@
-"""Reading Hugging Face and OpenAI checkpoints into one set of names. Neither can run code."""
+"""Reading Hugging Face, OpenAI and converted checkpoints into one set of names. None runs code."""
 
-import json
-import pickle
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from whisperdec.errors import ModelError
 from whisperdec.model import hub
+from whisperdec.model.blocks import Blocks, dense, gather
 from whisperdec.model.config import AUDIO_POSITIONS, TEXT_POSITIONS, Config
+from whisperdec.model.reading import find_vocabulary, is_safetensors, read_config, reading, unpickle
 
-VOCAB_SIZES = (51864, 51865, 51866)
+__all__ = ["Checkpoint", "read_tensors", "reading"]
+
+Stored = dict[str, Tensor | Blocks]
+
 WIDTH_STEP = 128
+
+_EMBEDDINGS, _OUTPUT = "decoder.embed_tokens.weight", "proj_out.weight"
+_OPTIONAL = re.compile(r"^proj_out|k_proj\.bias")
 
 _FROM_OPENAI = {
     ".blocks.": ".layers.",
@@ -51,58 +56,41 @@ class Checkpoint:
         with reading(name):
             path = hub.locate(name)
             files = hub.weight_files(path) if path.is_dir() else [path]
-            if not files:
-                raise ModelError(f"{name} is not a Whisper checkpoint: no config.json with weights")
-            config = _hub_config(path) if path.is_dir() else _openai_config(path)
-        if config.vocab_size not in VOCAB_SIZES:
-            raise ModelError(
-                f"{name} has {config.vocab_size} tokens, unlike any Whisper vocabulary"
-            )
-        return cls(path, files, config)
+        if not files:
+            raise ModelError(f"{name} is not a Whisper checkpoint: no config.json with weights")
+        return cls(path, files, read_config(path))
 
     @property
     def vocabulary(self) -> Path:
-        """The folder to read the tokenizer from."""
-        if hub.has_vocabulary(self.path):
-            return self.path
-        return hub.stock_vocabulary(multilingual=self.config.vocab_size > VOCAB_SIZES[0])
+        """The folder or converted file to read the tokenizer from."""
+        return find_vocabulary(self.path, self.config)
+
+    @property
+    def sources(self) -> list[Path]:
+        """The files that make up the checkpoint: weights, settings and vocabulary."""
+        return [*self.files, *self.path.glob("*.json"), *self.vocabulary.glob("*.json")]
+
+    def tensors(self) -> Stored:
+        """Just the weights that the network uses, mapped and checked, by Hugging Face's names."""
+        with reading(self.path):
+            found = gather({n: t for file in self.files for n, t in read_tensors(file).items()})
+            if _is_tied(found):
+                del found[_OUTPUT]
+            return _checked(found, self.config)
 
     def parts(self) -> Iterator[dict[str, Tensor]]:
         """The weights under the network's names, a layer at a time so that memory stays low."""
-        stored = {
-            name: tensor for file in self.files for name, tensor in read_tensors(file).items()
-        }
         with reading(self.path):
-            _check_shapes(stored, self.config)
-            yield from _fused(stored, self.config)
+            yield from _fused(self.tensors(), self.config)
 
 
 def read_tensors(file: Path) -> dict[str, Tensor]:
     """Map a weights file into memory, under Hugging Face's names."""
     with reading(file):
-        tensors: Any = load_file(file) if file.suffix == ".safetensors" else _unpickle(file)
+        tensors: Any = load_file(file) if is_safetensors(file) else unpickle(file)
         if "model_state_dict" in tensors:
             tensors = {_hub_name(name): t for name, t in tensors["model_state_dict"].items()}
         return {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
-
-
-@contextmanager
-def reading(name: str | Path) -> Iterator[None]:
-    """Turn whatever a foreign or damaged checkpoint raises into one line."""
-    try:
-        yield
-    except pickle.UnpicklingError as error:
-        raise ModelError(f"{name} holds more than weights, so it is not safe to load") from error
-    except KeyError as error:
-        raise ModelError(f"{name} is not a checkpoint of this kind: it lacks {error}") from error
-    except OSError as error:
-        raise ModelError(f"cannot read {name}: {error.strerror or error}") from error
-    except (SafetensorError, RuntimeError, EOFError, ValueError, TypeError, IndexError) as error:
-        raise ModelError(f"{name} is damaged, or is not a checkpoint") from error
-
-
-def _unpickle(file: Path) -> Any:
-    return torch.load(file, map_location="cpu", weights_only=True, mmap=True)
 
 
 def _hub_name(name: str) -> str:
@@ -111,56 +99,72 @@ def _hub_name(name: str) -> str:
     return name
 
 
-def _hub_config(folder: Path) -> Config:
-    shape = json.loads((folder / "config.json").read_bytes())
-    keys = "d_model", "encoder_layers", "decoder_layers", "num_mel_bins", "vocab_size"
-    return Config(*(shape[key] for key in keys))
+def _is_tied(stored: Stored) -> bool:
+    """Whether the output layer is a second copy of the embeddings, as pickled files have it."""
+    return _OUTPUT in stored and torch.equal(dense(stored[_OUTPUT]), dense(stored[_EMBEDDINGS]))
 
 
-def _openai_config(file: Path) -> Config:
-    shape = _unpickle(file)["dims"]
-    keys = "n_audio_state", "n_audio_layer", "n_text_layer", "n_mels", "n_vocab"
-    return Config(*(shape[key] for key in keys))
-
-
-def _check_shapes(stored: dict[str, Tensor], config: Config) -> None:
+def _checked(found: Stored, config: Config) -> Stored:
     """The int8 kernels trust every size, so weights that disagree must not reach them."""
-    width = config.width
-    matrices = {
-        "conv1": (width, config.mel_bins, 3),
-        "conv2": (width, width, 3),
-        "fc1": (4 * width, width),
-        "fc2": (width, 4 * width),
-        "embed_tokens": (config.vocab_size, width),
-        "proj_out": (config.vocab_size, width),
-    }
-    for name, tensor in stored.items():
-        if not name.startswith(("encoder.", "decoder.", "proj_out.")):
+    stored = {}
+    for name, wanted in _shapes(config):
+        if name not in found and _OPTIONAL.search(name):
             continue
-        layer, part = name.split(".")[-2:]
-        positions = AUDIO_POSITIONS if name.startswith("encoder") else TEXT_POSITIONS
-        shape = matrices.get(layer, (positions if layer == "embed_positions" else width, width))
-        wanted = shape[:1] if part == "bias" or layer.endswith("norm") else shape
-        if tensor.shape != wanted or width % WIDTH_STEP:
+        stored[name] = weights = found[name]
+        if weights.shape != wanted or config.width % WIDTH_STEP:
             raise ModelError(
-                f"{name} has the shape {tuple(tensor.shape)}, which does not fit Whisper"
+                f"{name} has the shape {tuple(weights.shape)}, which does not fit Whisper"
             )
+        if isinstance(weights, Tensor) and not weights.is_floating_point():
+            raise ModelError(f"{name} holds {weights.dtype}, from a quantiser other than ours")
+    return stored
 
 
-def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tensor]]:
+def _shapes(config: Config) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each of Whisper's tensors."""
+    width = config.width
+
+    def layer(name: str, *shape: int) -> Iterator[tuple[str, tuple[int, ...]]]:
+        yield f"{name}.weight", shape
+        yield f"{name}.bias", shape[:1]
+
+    yield _EMBEDDINGS, (config.vocab_size, width)
+    yield _OUTPUT, (config.vocab_size, width)
+    yield from layer("encoder.conv1", width, config.mel_bins, 3)
+    yield from layer("encoder.conv2", width, width, 3)
+    for side, positions, depth, attentions in (
+        ("encoder", AUDIO_POSITIONS, config.encoder_layers, ["self_attn"]),
+        ("decoder", TEXT_POSITIONS, config.decoder_layers, ["self_attn", "encoder_attn"]),
+    ):
+        yield f"{side}.embed_positions.weight", (positions, width)
+        yield from layer(f"{side}.layer_norm", width)
+        for at in (f"{side}.layers.{index}" for index in range(depth)):
+            for attention in attentions:
+                yield from layer(f"{at}.{attention}_layer_norm", width)
+                for part in ("q", "k", "v", "out"):
+                    yield from layer(f"{at}.{attention}.{part}_proj", width, width)
+            yield from layer(f"{at}.final_layer_norm", width)
+            yield from layer(f"{at}.fc1", 4 * width, width)
+            yield from layer(f"{at}.fc2", width, 4 * width)
+
+
+def _fused(stored: Stored, config: Config) -> Iterator[dict[str, Tensor]]:
     """Join the projections that share an input, and give each linear layer its norm."""
 
+    def read(name: str) -> Tensor:
+        return dense(stored[name])
+
     def layer(name: str, *sources: str, norm: str = "") -> dict[str, Tensor]:
-        weights = [stored[f"{source}.weight"] for source in sources]
+        weights = [read(f"{source}.weight") for source in sources]
         biases = [
-            stored.get(f"{source}.bias", weight.new_zeros(len(weight)))
+            dense(stored.get(f"{source}.bias", weight.new_zeros(len(weight))))
             for source, weight in zip(sources, weights, strict=True)
         ]
         # A convolution becomes a product with three frames laid end to end.
         weight = weights[0].movedim(1, -1).flatten(1) if len(weights) == 1 else torch.cat(weights)
         parts = {"weight": weight, "bias": torch.cat(biases)}
         if norm:
-            parts |= {"gain": stored[f"{norm}.weight"], "shift": stored[f"{norm}.bias"]}
+            parts |= {"gain": read(f"{norm}.weight"), "shift": read(f"{norm}.bias")}
         return {f"{name}.{part}": tensor for part, tensor in parts.items()}
 
     def block(name: str, at: str) -> Iterator[dict[str, Tensor]]:
@@ -171,11 +175,11 @@ def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tens
         yield layer(f"{name}.down", f"{at}.fc2")
 
     yield {
-        "mel_filter": stored["encoder.conv1.weight"],
-        "mel_bias": stored["encoder.conv1.bias"],
-        "audio_positions": stored["encoder.embed_positions.weight"],
-        "text_positions": stored["decoder.embed_positions.weight"],
-        "embeddings": stored["decoder.embed_tokens.weight"],
+        "mel_filter": read("encoder.conv1.weight"),
+        "mel_bias": read("encoder.conv1.bias"),
+        "audio_positions": read("encoder.embed_positions.weight"),
+        "text_positions": read("decoder.embed_positions.weight"),
+        "embeddings": read(_EMBEDDINGS),
     }
     yield layer("downsample", "encoder.conv2")
     for index in range(config.encoder_layers):
@@ -188,5 +192,5 @@ def _fused(stored: dict[str, Tensor], config: Config) -> Iterator[dict[str, Tens
             f"{name}.cross_kv", f"{cross}.k_proj", f"{cross}.v_proj", norm="encoder.layer_norm"
         )
         yield layer(f"{name}.cross_out", f"{cross}.out_proj")
-    output = "proj_out" if "proj_out.weight" in stored else "decoder.embed_tokens"
+    output = "proj_out" if _OUTPUT in stored else "decoder.embed_tokens"
     yield layer("logits", output, norm="decoder.layer_norm")

@@ -1,12 +1,17 @@
 """The shape of a Whisper network."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from typing import Self
 
 HEAD_WIDTH = 64
 NORM_EPSILON = 1e-5
 AUDIO_POSITIONS = 1500
 """Encoder frames in a full window, 20 ms each."""
 TEXT_POSITIONS = 448
+
+_HUB_KEYS = "d_model", "encoder_layers", "decoder_layers", "num_mel_bins", "vocab_size"
+_OPENAI_KEYS = "n_audio_state", "n_audio_layer", "n_text_layer", "n_mels", "n_vocab"
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,21 @@ class Config:
     decoder_layers: int
     mel_bins: int
     vocab_size: int
+
+    def __post_init__(self) -> None:
+        if not all(type(size) is int and size > 0 for size in astuple(self)):
+            raise ValueError(f"{self} holds something other than a size")
+
+    @classmethod
+    def from_hub(cls, settings: Mapping[str, int]) -> Self:
+        return cls(*(settings[key] for key in _HUB_KEYS))
+
+    @classmethod
+    def from_openai(cls, dims: Mapping[str, int]) -> Self:
+        return cls(*(dims[key] for key in _OPENAI_KEYS))
+
+    def to_hub(self) -> dict[str, int]:
+        return dict(zip(_HUB_KEYS, astuple(self), strict=True))
 
     @property
     def heads(self) -> int:

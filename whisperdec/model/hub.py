@@ -1,6 +1,7 @@
 """Finding a checkpoint's files: on disk, in the Hugging Face cache, or by downloading them."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
@@ -11,33 +12,39 @@ from whisperdec.errors import ModelError
 _SIZES = [size + variant for size in ("tiny", "base", "small", "medium") for variant in ("", ".en")]
 _DISTILLED = ["small.en", "medium.en", "large-v2", "large-v3", "large-v3.5"]
 MODELS = {
-    **{name: f"openai/whisper-{name}" for name in (*_SIZES, "large-v2", "large-v3")},
+    **{name: f"openai/whisper-{name}" for name in _SIZES},
     "large-v1": "openai/whisper-large",
-    "large": "openai/whisper-large-v3",
-    "large-v3-turbo": "openai/whisper-large-v3-turbo",
-    "turbo": "openai/whisper-large-v3-turbo",
+    "large-v2": "openai/whisper-large-v2",
+    **dict.fromkeys(["large-v3", "large"], "openai/whisper-large-v3"),
+    **dict.fromkeys(["turbo", "large-v3-turbo"], "openai/whisper-large-v3-turbo"),
     **{f"distil-{name}": f"distil-whisper/distil-{name}" for name in _DISTILLED},
 }
 
 VOCABULARIES = ("vocab.json", "tokenizer.json")
 WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
 """In order of preference. Either may be split into shards that an index names."""
-_SETTINGS = ["config.json", "preprocessor_config.json", "vocab.json"]
+_SETTINGS = ["config.json", "preprocessor_config.json", "vocab.json", "tokenizer.json"]
+_FILE_SUFFIXES = (".pt", ".safetensors")
 
 
-def locate(name: str | Path, sizes: Mapping[str, str] = MODELS) -> Path:
-    """The folder or file that holds the checkpoint `name`, downloaded if need be."""
+def locate(name: str | Path, sizes: Mapping[str, str] = MODELS, *, weights: bool = True) -> Path:
+    """The folder or file that holds the checkpoint `name`, downloaded if need be.
+
+    Without `weights`, a download stops at the settings and the vocabulary.
+    """
     path = Path(name).expanduser()
     # A size wins over a stray folder of that name; "./base" names the folder.
     if name not in sizes and path.exists():
         return path
     repository = sizes.get(name, name) if isinstance(name, str) else ""
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or path.suffix == ".pt":
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository) or path.suffix in _FILE_SUFFIXES:
         guess = get_close_matches(str(name), sizes, n=1)
         kinds = "a size such as base, a hub id" if sizes else "a hub id"
         hint = f"did you mean {guess[0]}?" if guess else f"give {kinds} or a path"
         raise ModelError(f"unknown model {str(name)!r}: {hint}")
-    stages = [[*_SETTINGS, "tokenizer.json", *_with_shards(form)] for form in WEIGHT_FORMATS]
+    if not weights:
+        return _fetch(repository, [_SETTINGS], lambda folder: (folder / "config.json").is_file())
+    stages = [[*_SETTINGS, *_with_shards(form)] for form in WEIGHT_FORMATS]
     return _fetch(repository, stages, lambda folder: bool(weight_files(folder)))
 
 
@@ -61,6 +68,29 @@ def weight_files(folder: Path) -> list[Path]:
     return []
 
 
+def cached_folder(repository: str, file: str = "config.json") -> Path | None:
+    """The repository's folder in the Hugging Face cache, if `file` has been downloaded to it."""
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(repository, file)
+    return Path(cached).parent if isinstance(cached, str) else None
+
+
+def cached_repositories() -> list[str]:
+    import huggingface_hub
+
+    try:
+        repositories = huggingface_hub.scan_cache_dir().repos
+    except huggingface_hub.CacheNotFound:
+        return []
+    return sorted(entry.repo_id for entry in repositories if entry.repo_type == "model")
+
+
+def int8_cache() -> Path:
+    """The folder for weights that are laid out for the int8 kernels."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whisperdec")
+
+
 def _with_shards(name: str) -> list[str]:
     return [name, f"{name}.index.json", name.replace(".", "-*.")]
 
@@ -70,9 +100,8 @@ def _fetch(repository: str, stages: list[list[str]], complete: Callable[[Path], 
     import huggingface_hub
     from huggingface_hub import errors
 
-    cached = huggingface_hub.try_to_load_from_cache(repository, stages[0][0])
-    if isinstance(cached, str) and complete(Path(cached).parent):
-        return Path(cached).parent
+    if (cached := cached_folder(repository, stages[0][0])) and complete(cached):
+        return cached
     for patterns in stages:
         try:
             folder = Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns))
@@ -85,4 +114,4 @@ def _fetch(repository: str, stages: list[list[str]], complete: Callable[[Path], 
             ) from error
         if complete(folder):
             return folder
-    raise ModelError(f"cannot download {repository}: it has no weights, or the network is down")
+    raise ModelError(f"cannot download {repository}: it holds no model, or the network is down")

@@ -39,7 +39,7 @@ class Tokenizer:
 
     @classmethod
     def from_folder(cls, folder: Path, vocab_size: int) -> Self:
-        """Read a checkpoint's vocab.json or tokenizer.json."""
+        """Read a checkpoint's vocab.json or tokenizer.json. A converted file serves as a folder."""
         special = SpecialTokens(vocab_size)
         return cls(read_vocabulary(folder, special.eot), special)
 

@@ -1,8 +1,6 @@
 """Quantising a checkpoint once, and mapping the result from a cache folder ever after."""
 
 import hashlib
-import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +8,9 @@ import torch
 from torch import Tensor
 
 from whisperdec.errors import ModelError
+from whisperdec.model import hub
 from whisperdec.model.checkpoint import Checkpoint, read_tensors
+from whisperdec.model.drafts import drafting
 from whisperdec.model.int8.backend import quantize_layer
 
 LAYOUT_VERSION = 1
@@ -24,11 +24,9 @@ def int8_weights(checkpoint: Checkpoint) -> dict[str, Tensor]:
     weights = {name: t for part in checkpoint.parts() for name, t in _convert(part).items()}
     # With a read-only or full disk we only lose time, at each start.
     with suppress(OSError, RuntimeError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        with drafting(path) as draft:
             # Unlike safetensors, torch's format aligns each tensor to a cache line.
-            torch.save(weights, Path(scratch, path.name))
-            Path(scratch, path.name).replace(path)
+            torch.save(weights, draft)
         return read_tensors(path)
     return weights
 
@@ -47,5 +45,4 @@ def _cache_path(checkpoint: Checkpoint) -> Path:
         (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files
     ]
     digest = hashlib.sha256(repr((LAYOUT_VERSION, checkpoint.config, files)).encode()).hexdigest()
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "whisperdec", f"int8-{digest[:24]}.pt")
+    return hub.int8_cache() / f"int8-{digest[:24]}.pt"
