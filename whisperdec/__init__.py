@@ -9,6 +9,9 @@ from whisperdec.options import Options
 from whisperdec.transcript import Segment, Skipped, Transcript, Word
 
 if TYPE_CHECKING:
+    from whisperdec.model.catalogue import ModelInfo, list_models
+    from whisperdec.model.converting import convert
+    from whisperdec.model.reading import load_tokenizer
     from whisperdec.pipeline.model import Model, load, transcribe
 
 __all__ = [
@@ -16,6 +19,7 @@ __all__ = [
     "Layout",
     "Model",
     "ModelError",
+    "ModelInfo",
     "OptionError",
     "Options",
     "Segment",
@@ -24,13 +28,26 @@ __all__ = [
     "Transcript",
     "WhisperdecError",
     "Word",
+    "convert",
+    "list_models",
     "load",
+    "load_tokenizer",
     "transcribe",
 ]
 
+# Imported on first use. Most bring in torch, which `--help` and saved transcripts do without.
+_HOMES = {
+    "Model": "pipeline.model",
+    "ModelInfo": "model.catalogue",
+    "convert": "model.converting",
+    "list_models": "model.catalogue",
+    "load": "pipeline.model",
+    "load_tokenizer": "model.reading",
+    "transcribe": "pipeline.model",
+}
+
 
 def __getattr__(name: str) -> Any:
-    # These bring in torch, which `--help` and saved transcripts do without.
-    if name in __all__:
-        return getattr(import_module("whisperdec.pipeline.model"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"whisperdec.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'whisperdec' has no attribute {name!r}")

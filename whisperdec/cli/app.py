@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from whisperdec.cli import align, export, transcribe
+from whisperdec.cli import align, convert, export, models, tokenize, transcribe
 from whisperdec.cli.console import complain
 from whisperdec.errors import OptionError, WhisperdecError
 
@@ -18,6 +18,9 @@ app = typer.Typer(
 app.command(epilog=transcribe.EXAMPLES)(transcribe.transcribe)
 app.command()(align.align)
 app.command()(export.export)
+app.command()(convert.convert)
+app.command(epilog=tokenize.EXAMPLES)(tokenize.tokenize)
+app.command()(models.models)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,25 @@
+"""`whisperdec convert`"""
+
+from typing import Annotated
+
+import typer
+
+from whisperdec.model.converted import Precision
+
+
+def convert(
+    model: Annotated[
+        str, typer.Argument(help="A size such as base, a hub id, a folder or a file.")
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", help="The file to write.")],
+    precision: Annotated[
+        Precision, typer.Option(help="How weights are stored. q4_1 is the better 4-bit form.")
+    ] = "int8",
+) -> None:
+    """Save a model as one small file, which -m FILE loads with no network."""
+    from rich.filesize import decimal
+
+    from whisperdec.model import converting
+
+    path = converting.convert(model, output, precision=precision)
+    print(f"{path}: {precision}, {decimal(path.stat().st_size)}")
