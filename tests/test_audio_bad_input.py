@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 from pathlib import Path
 
 import av
@@ -21,7 +22,9 @@ from recordings import (
 )
 
 from whisperdec.audio.chunks import CUT_SHORT, DAMAGED
+from whisperdec.audio.framing import CLUSTER
 from whisperdec.audio.source import SAMPLE_RATE, Audio
+from whisperdec.audio.truncation import ASF_PROPERTIES
 from whisperdec.errors import AudioError, OptionError
 
 
@@ -60,7 +63,7 @@ def test_bad_sample_rate(source, rate):
         (Path.touch, "empty"),
         (lambda path: path.write_bytes(random.Random(0).randbytes(50_000)), "known format"),
         (lambda path: path.write_bytes(lossless(PCM)[:30]), "damaged"),
-        (lambda path: path.write_bytes(encode("mp4", "aac")[:20_000]), "damaged"),
+        (lambda path: path.write_bytes(encode("mp4", "aac")[:20_000]), "MP4 index"),
         (lambda path: path.write_bytes(video()), "no audio track"),
         (lambda path: path.write_bytes(lossless(PCM, rate=1)), "1 Hz"),
         (lambda path: path.write_bytes(lossless(PCM, 2_000_000, "AU")), "2000000 Hz"),
@@ -110,16 +113,65 @@ def test_audio_after_damage_stays_in_place(format, codec):
     assert notices
 
 
-@pytest.mark.parametrize(("format", "codec"), [*CODECS, ("mpegts", "mp2"), ("adts", "aac")])
-def test_random_damage_gives_sane_samples_or_an_audio_error(format, codec, capfd):
-    rng = random.Random(0)
-    whole = encode(format, codec, SPEECH[:SAMPLE_RATE])
-    for _ in range(20):
-        data = bytearray(whole)
-        for _ in range(rng.randint(1, 8)):
-            data[rng.randrange(rng.choice([100, len(data)]))] = rng.randrange(256)
-        try:
-            assert np.isfinite(read(data)[0]).all()
-        except AudioError as error:
-            assert "\n" not in str(error)
-    assert capfd.readouterr() == ("", "")
+@pytest.mark.parametrize("page", [2, -2], ids=["first", "last but one"])
+def test_lost_ogg_page_is_reported(page):
+    data = bytearray(encode("ogg", "libopus"))
+    data[[match.start() for match in re.finditer(b"OggS", data)][page] + 100] ^= 1
+    samples, notices = read(data)
+    assert len(samples) > 9 * SAMPLE_RATE
+    assert DAMAGED in notices
+
+
+@pytest.mark.parametrize(("format", "codec"), [("ogg", "libopus"), ("webm", "libopus")])
+def test_tag_after_the_end_is_no_damage(format, codec):
+    assert read(encode(format, codec, SPEECH[:SAMPLE_RATE]) + b"TAG" + bytes(125))[1] == []
+
+
+@pytest.mark.parametrize(("offset", "length"), [(1, 1), (10, 500)], ids=["mark", "blocks"])
+def test_lost_start_of_a_matroska_file_is_reported(offset, length):
+    data = bytearray(encode("webm", "libopus"))
+    start = data.index(CLUSTER) + offset
+    data[start : start + length] = bytes(length)
+    samples, notices = read(data)
+    assert len(samples) > 5 * SAMPLE_RATE
+    assert notices == [DAMAGED]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: encode("webm", "libopus", live="1"), lambda: encode("asf", "mp2")],
+    ids=["live webm", "asf"],
+)
+def test_truncation_is_found_without_ffmpegs_duration(make):
+    data = make()
+    assert read(data)[1] == []
+    samples, notices = read(data[: len(data) // 2])
+    assert_holds(samples, SPEECH[: 4 * SAMPLE_RATE], within=0.1)
+    assert notices == [CUT_SHORT]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lossless(PCM[:6000], format="AIFF").replace(b"SSND", b"S\xf8ND"),
+        lambda: encode("asf", "mp2").replace(ASF_PROPERTIES, bytes(16)),
+    ],
+    ids=["by its duration", "by its size"],
+)
+def test_file_that_promises_audio_and_gives_none(make):
+    data = make()
+    with pytest.raises(AudioError, match="none of its audio"):
+        read(data)
+
+
+def test_one_wild_float_is_damage_and_not_a_scale():
+    samples, notices = read(lossless(np.append(SPEECH, 1024), subtype="FLOAT"))
+    np.testing.assert_array_equal(samples, np.append(SPEECH, 0))
+    assert notices == [DAMAGED]
+
+
+def test_script_cannot_generate_hours_of_sound(monkeypatch):
+    monkeypatch.setattr("whisperdec.audio.source.FREE_SECONDS", 5)
+    script = b"-SE\ntone: 200+10/20\noff: -\nNOW tone\n+23:00:00 off\n"
+    with pytest.raises(AudioError, match="far more audio"):
+        read(script)

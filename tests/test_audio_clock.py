@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from recordings import SPEECH, assert_holds, at_rate, encode, read, video
+from recordings import SPEECH, TONE, assert_holds, at_rate, encode, read, video
 
 from whisperdec.audio.clock import GAPS, JUMPS, MAX_GAP, Clock
-from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.audio.source import SAMPLE_RATE, Audio
 
 
 def test_late_track_starts_with_silence():
@@ -39,9 +39,9 @@ def test_wild_jump_makes_no_silence():
     assert notices == [JUMPS]
 
 
-def silence_for(times):
-    clock = Clock(0, lambda notice: None)
-    return sum(map(clock.place, times, [0.02] * len(times), [*times[1:], None]))
+def silence_for(times, file_bytes=10**6, duration=0.02):
+    clock = Clock(0, file_bytes, lambda notice: None)
+    return sum(map(clock.place, times, [duration] * len(times), [*times[1:], None]))
 
 
 @pytest.mark.parametrize("stray", [-500, -3, 3, 500, 1e6])
@@ -51,6 +51,26 @@ def test_one_stray_timestamp_is_ignored(stray):
 
 def test_many_gaps_cannot_add_up_to_hours():
     assert silence_for([1000.0 * i for i in range(100)]) < 1.1 * MAX_GAP
+
+
+def test_small_file_earns_little_silence_by_long_frames():
+    times = [1200.0 * i for i in range(1000)]
+    assert silence_for(times, file_bytes=20_000, duration=60) <= MAX_GAP + 200
+
+
+@pytest.mark.parametrize("stretch", [5_000, 10**8], ids=["hours", "years"])
+def test_small_file_cannot_claim_a_long_silence(stretch):
+    data = encode("matroska", "flac", TONE[:96_000], 8000, retime=lambda t: t * stretch)
+    with Audio(data) as audio:
+        seconds = sum(map(len, audio.blocks())) / SAMPLE_RATE
+    assert 10 < seconds < 1.2 * MAX_GAP
+    assert JUMPS in audio.notices
+
+
+def test_wrong_packet_length_makes_no_gaps():
+    data = bytearray(encode("caf", "alac"))
+    data[41] = 29  # A high byte of the frames in a packet.
+    assert len(read(data)[0]) == pytest.approx(len(SPEECH), rel=0.02)
 
 
 def test_sparse_packets_of_a_quiet_call_keep_their_times():

@@ -12,6 +12,8 @@ MAX_GAP = 1800.0
 # Beyond one longest gap, each second of sound earns this much silence. It is what a call needs
 # that sends one 20 ms packet in every 400 ms while nobody speaks.
 SILENCE_PER_SECOND = 20
+# Sound can be packed into next to nothing, so the silence must also be earned by the file's size.
+BYTES_PER_SILENT_SECOND = 100
 
 GAPS = "the audio has gaps, which count as silence"
 JUMPS = "the timestamps jump too far to be believed; the audio was joined up across the jump"
@@ -20,8 +22,9 @@ JUMPS = "the timestamps jump too far to be believed; the audio was joined up acr
 class Clock:
     """Follows one track. `origin` is the timestamp, in seconds, at which playback starts."""
 
-    def __init__(self, origin: float, notify: Notify) -> None:
+    def __init__(self, origin: float, file_bytes: int, notify: Notify) -> None:
         self._origin = origin
+        self._most_earned = file_bytes / BYTES_PER_SILENT_SECOND
         self._notify = notify
         self._sound = 0.0
         self._silence = 0.0
@@ -43,7 +46,8 @@ class Clock:
         return gap
 
     def _follow(self, step: float) -> float:
-        allowance = min(MAX_GAP, MAX_GAP + SILENCE_PER_SECOND * self._sound - self._silence)
+        earned = min(SILENCE_PER_SECOND * self._sound, self._most_earned)
+        allowance = min(MAX_GAP, MAX_GAP + earned - self._silence)
         if TOLERANCE < step <= allowance:
             if self._sound:
                 self._notify(GAPS)

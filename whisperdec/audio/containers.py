@@ -1,5 +1,6 @@
 """Compressed audio and video, decoded by FFmpeg through PyAV."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import IO, cast
@@ -10,7 +11,6 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from whisperdec.audio.chunks import (
-    CUT_SHORT,
     DAMAGED,
     Chunk,
     Notify,
@@ -19,15 +19,28 @@ from whisperdec.audio.chunks import (
     to_float,
 )
 from whisperdec.audio.clock import Clock
+from whisperdec.audio.files import read_at, size_of
 from whisperdec.audio.tracks import check_track
-from whisperdec.audio.truncation import is_cut_short
+from whisperdec.audio.truncation import END_TOLERANCE, find_loss
 from whisperdec.errors import AudioError
 
 # A demuxer often finds its place again after an error, but may also repeat it for ever.
 MAX_DEMUX_ERRORS = 100
+# A recording without samples is a header and some padding.
+MAX_EMPTY_BYTES = 2**14
 # These store no timestamps. FFmpeg makes some up, and gets them wrong after a change of rate.
 BARE_FORMATS = {"aac", "ac3", "dts", "eac3", "loas", "mp3"}
+# These store how long each packet is, so the only real gap is that of a packet that fails.
+GAPLESS_FORMATS = {"caf"}
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+# Why a file cannot be opened, judged by how it starts.
+SIGNATURE_BYTES = 512
+CAUSES = {
+    rb"#EXTM3U|ffconcat|.*<MPD": "it is a playlist; name the recordings themselves",
+    rb".{4}ftyp": "its MP4 index is missing or damaged, as when a recording or copy is broken off",
+    rb"": "it is not audio or video in a known format, or is damaged",
+}
 
 
 class ContainerReader:
@@ -48,15 +61,15 @@ class ContainerReader:
         self.duration = container.duration / av.time_base if container.duration else None
 
     def chunks(self) -> Iterator[Chunk]:
-        clock = Clock((self._container.start_time or 0) / av.time_base, self._notify)
-        timed = self._container.format.name not in BARE_FORMATS
+        origin = (self._container.start_time or 0) / av.time_base
+        clock = Clock(origin, size_of(self._file), self._notify)
         # A frame is some 20 ms, so frames are gathered in C and reach numpy a chunk at a time.
         fifo = av.AudioFifo()
         rate = length = 0
         for frame, following in pairwise(chain(self._frames, [None])):
             assert frame is not None
             duration = frame.samples / frame.sample_rate
-            time = frame.time if timed else None
+            time = self._time(frame)
             if gap := clock.place(time, duration, following.time if following else None):
                 yield from _drain(fifo)
                 yield from _silence(gap, frame)
@@ -76,16 +89,29 @@ class ContainerReader:
                 yield from _drain(fifo)
         yield from _drain(fifo)
 
-        cut_short = is_cut_short(self._file, self._container, self._track, clock.now)
-        if not rate and (cut_short or self._damaged):
-            raise AudioError("it is damaged: none of its audio can be decoded")
-        if cut_short:
-            self._notify(CUT_SHORT)
-        elif self._damaged:
-            self._notify(DAMAGED)
+        self._report_loss(clock.now, decoded=bool(rate))
 
     def close(self) -> None:
         self._container.close()
+
+    def _time(self, frame: av.AudioFrame) -> float | None:
+        """The frame's timestamp, if it can tell of a gap."""
+        name = self._container.format.name
+        if name in BARE_FORMATS or (name in GAPLESS_FORMATS and not self._damaged):
+            return None
+        return frame.time
+
+    def _report_loss(self, end: float, decoded: bool) -> None:
+        loss = find_loss(self._file, self._container, self._track, end)
+        notice = loss or (DAMAGED if self._damaged else None)
+        if not decoded and (notice or self._promises_audio()):
+            raise AudioError("it is damaged: none of its audio can be decoded")
+        if notice:
+            self._notify(notice)
+
+    def _promises_audio(self) -> bool:
+        filled = (self.duration or 0) > END_TOLERANCE or size_of(self._file) > MAX_EMPTY_BYTES
+        return filled and len(self._container.streams) == 1
 
     def _peek_channels(self) -> int:
         """For a track that starts too far into a broadcast for FFmpeg's own look ahead."""
@@ -117,7 +143,9 @@ def _open(file: IO[bytes]) -> InputContainer:
     try:
         return av.open("fd:", container_options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
-        raise AudioError("it is not audio or video in a known format, or is damaged") from error
+        start = read_at(file, 0, SIGNATURE_BYTES)
+        causes = (cause for mark, cause in CAUSES.items() if re.match(mark, start, re.DOTALL))
+        raise AudioError(next(causes)) from error
 
 
 def _choose_track(container: InputContainer, number: int | None) -> av.AudioStream:

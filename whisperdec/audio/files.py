@@ -38,9 +38,13 @@ def open_file(source: Encoded) -> Iterator[IO[bytes]]:
                 file = stack.enter_context(_spooled(file))
         else:
             file = stack.enter_context(_spooled(source))
-        if file.seek(0, os.SEEK_END) == 0:
+        if size_of(file) == 0:
             raise AudioError("it is empty")
         yield file
+
+
+def size_of(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
 
 
 def read_at(file: IO[bytes], offset: int, size: int) -> bytes:

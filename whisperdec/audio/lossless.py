@@ -12,8 +12,10 @@ import soundfile
 from whisperdec.audio.chunks import (
     CUT_SHORT,
     INT16_PEAK,
+    MAX_PEAK,
     Chunk,
     Notify,
+    Samples,
     check_layout,
     check_scale,
     chunk_length,
@@ -32,6 +34,8 @@ CORRECTED_SIZE = re.compile(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)
 # Programs that cannot seek back to the header write a size just under 2 or 4 GB there.
 PLACEHOLDER_SIZE = 0x7F00_0000
 UNKNOWN_LENGTH = 2**63 - 1
+# Of floats at int16 scale, far more than this share are out of range.
+STRAY_SHARE = 0.01
 
 
 def is_lossless(file: IO[bytes]) -> bool:
@@ -63,9 +67,7 @@ class LosslessReader:
                 break
             if not len(samples):
                 break
-            # A higher peak is damage, not a mistaken scale.
-            if (peak := np.abs(samples).max()) <= INT16_PEAK:
-                check_scale(peak)
+            _check_scale(samples)
             done += len(samples)
             yield Chunk(np.ascontiguousarray(samples.T), sound.samplerate)
         if done < sound.frames or done == 0:
@@ -85,3 +87,10 @@ class LosslessReader:
                 if start < samples.shape[1]:
                     yield Chunk(samples[:, start:], rate)
                 start = max(0, start - samples.shape[1])
+
+
+def _check_scale(samples: Samples) -> None:
+    """A few stray values, or any beyond int16, are damage and not a mistaken scale."""
+    levels = np.abs(samples)
+    if MAX_PEAK < (peak := levels.max()) <= INT16_PEAK and (levels > MAX_PEAK).mean() > STRAY_SHARE:
+        check_scale(peak)

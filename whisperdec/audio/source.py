@@ -1,5 +1,6 @@
 """Any recording as a stream of 16 kHz mono blocks."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -13,13 +14,18 @@ from whisperdec.audio.arrays import Array, ArrayReader, is_array
 from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Notify, Reader, Samples
 from whisperdec.audio.containers import ContainerReader
 from whisperdec.audio.downmix import Downmixer
-from whisperdec.audio.files import STDIN, Encoded, open_file
+from whisperdec.audio.files import STDIN, Encoded, open_file, size_of
 from whisperdec.audio.lossless import LosslessReader, is_lossless
 from whisperdec.audio.resample import resample
 from whisperdec.audio.tracks import check_track
 from whisperdec.errors import AudioError, OptionError
 
 SAMPLE_RATE = 16_000
+
+# A few bytes can describe years of sound: a script for FFmpeg's tone generator, or an index that
+# lists one packet over and over. Even digital silence in FLAC takes some 20 bytes a second.
+FREE_SECONDS = 1800
+MIN_BYTES_PER_SECOND = 4
 
 CHANNELS_CHANGE = "the number of channels changes; a channel is silent wherever it is missing"
 
@@ -50,6 +56,7 @@ class Audio:
         self.notices = []
         self._open: Callable[[], Reader]
         self._reader: Reader | None = None
+        self._max_sound = math.inf
         with self._naming_errors(), ExitStack() as stack:
             if is_array(source):
                 check_track(track)
@@ -58,6 +65,7 @@ class Audio:
             elif sample_rate is None:
                 file = stack.enter_context(open_file(cast(Encoded, source)))
                 self._open = partial(_file_reader, file, self._notify, track)
+                self._max_sound = FREE_SECONDS + size_of(file) / MIN_BYTES_PER_SECOND
             else:
                 raise OptionError(f"sample_rate is only for arrays; {self.name} states its own")
             with closing(self._open()) as reader:
@@ -100,7 +108,12 @@ class Audio:
         # A decoder that is opened afresh gives the same samples again; one that seeks may not.
         self._end_pass()
         self._reader = reader = self._open()
+        sound = 0.0
         for chunk in reader.chunks():
+            if chunk.samples.size:  # The clock has its own limit for holes.
+                sound += chunk.samples.shape[1] / chunk.rate
+            if sound > self._max_sound:
+                raise AudioError("it unpacks to far more audio than a file of its size can hold")
             self.channels = max(self.channels, len(chunk.samples))
             yield self._repaired(chunk)
             if self._reader is not reader:  # All passes share one position in the file.

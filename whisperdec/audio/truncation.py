@@ -1,33 +1,39 @@
-"""Whether a container was cut short. FFmpeg takes an early end of file for an ordinary one."""
+"""Whether a container lost a part. FFmpeg takes an early end of file for an ordinary one."""
 
-import os
+import struct
 from typing import IO
+from uuid import UUID
 
 import av
 from av.container import InputContainer
 
+from whisperdec.audio.chunks import CUT_SHORT
 from whisperdec.audio.files import read_at
+from whisperdec.audio.framing import matroska_flaw, ogg_flaw
 
 # Seconds by which a whole track may fall short of its stated end, through padding and rounding.
 END_TOLERANCE = 0.25
 
-OGG_PAGE_MARK = b"OggS\x00"
-OGG_HEADER_BYTES = 27
-OGG_MAX_PAGE_BYTES = 65_307
-OGG_LAST_PAGE_FLAG = 0x04
+WALKS = {"ogg": ogg_flaw, "matroska,webm": matroska_flaw}
+
+ASF_HEADER_BYTES = 2**16
+ASF_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
+# What follows that mark: the duration in 100 ns, the part of it that is preroll in ms, and flags.
+ASF_FIELDS = struct.Struct("<48xQ8xQI")
+ASF_BROADCAST_FLAG = 0x01
 
 
-def is_cut_short(
+def find_loss(
     file: IO[bytes], container: InputContainer, track: av.AudioStream, end: float
-) -> bool:
-    """`end` is the timestamp, in seconds, at which decoding stopped."""
-    if container.format.name == "ogg":
-        return not _ends_with_last_page(file)
-    stated = _stated_end(container, track)
-    return stated is not None and end < stated - END_TOLERANCE
+) -> str | None:
+    """A notice, or None. `end` is the timestamp, in seconds, at which decoding stopped."""
+    if (walk := WALKS.get(container.format.name)) and (flaw := walk(file)):
+        return flaw
+    stated = _stated_end(file, container, track)
+    return CUT_SHORT if stated is not None and end < stated - END_TOLERANCE else None
 
 
-def _stated_end(container: InputContainer, track: av.AudioStream) -> float | None:
+def _stated_end(file: IO[bytes], container: InputContainer, track: av.AudioStream) -> float | None:
     """Where the header says that the track ends. FFmpeg's guesses from a bit rate do not count."""
     names = container.format.name.split(",")
     if "matroska" in names:
@@ -35,6 +41,8 @@ def _stated_end(container: InputContainer, track: av.AudioStream) -> float | Non
             return _seconds(clock)
         if container.duration and len(container.streams) == 1:
             return container.duration / av.time_base
+    if "asf" in names and len(container.streams) == 1:
+        return _asf_duration(file)
     # An MP3 starts after 0 when it has the header that states its priming and its length.
     exact = "mp4" in names or "flac" in names or ("mp3" in names and track.start_time)
     if exact and track.duration and track.time_base:
@@ -50,13 +58,10 @@ def _seconds(clock: str) -> float | None:
     return 3600 * hours + 60 * minutes + seconds
 
 
-def _ends_with_last_page(file: IO[bytes]) -> bool:
-    size = file.seek(0, os.SEEK_END)
-    tail = read_at(file, max(0, size - OGG_MAX_PAGE_BYTES), OGG_MAX_PAGE_BYTES)
-    page = tail[tail.rfind(OGG_PAGE_MARK) :]
-    header, rest = page[:OGG_HEADER_BYTES], page[OGG_HEADER_BYTES:]
-    if len(header) < OGG_HEADER_BYTES:
-        return False
-    # The header ends with the number of segments; their sizes follow, and then they do.
-    flags, segments = header[len(OGG_PAGE_MARK)], header[-1]
-    return bool(flags & OGG_LAST_PAGE_FLAG) and len(rest) >= segments + sum(rest[:segments])
+def _asf_duration(file: IO[bytes]) -> float | None:
+    """FFmpeg drops this in favour of a guess exactly when the file has lost a part."""
+    fields = read_at(file, 0, ASF_HEADER_BYTES).partition(ASF_PROPERTIES)[2]
+    if len(fields) < ASF_FIELDS.size:
+        return None
+    duration, preroll, flags = ASF_FIELDS.unpack_from(fields)
+    return None if flags & ASF_BROADCAST_FLAG else float(duration / 1e7 - preroll / 1e3)
