@@ -1,5 +1,6 @@
 """Advanced SubStation Alpha."""
 
+from whisperdec.export.channels import channel_name, label
 from whisperdec.export.clock import CENTISECOND, clock
 from whisperdec.export.cues import displays, lay_out
 from whisperdec.export.text import WORD_JOINER
@@ -32,8 +33,9 @@ _OVERRIDES = str.maketrans({"{": "❴", "}": "❵", "\\": "\\" + WORD_JOINER})
 def render(transcript: Transcript, layout: Layout) -> str:
     cues = lay_out(transcript, layout, CENTISECOND)
     return _HEADER + "".join(
-        f"Dialogue: 0,{_time(start)},{_time(end)},Default,,0,0,0,,{text}\n"
-        for start, end, text in displays(cues, layout, _escape, (r"{\u1}", r"{\u0}"))
+        f"Dialogue: 0,{_time(start)},{_time(end)},Default,{channel_name(channel)},0,0,0,,"
+        f"{label(channel)}{text}\n"
+        for start, end, text, channel in displays(cues, layout, _escape, (r"{\u1}", r"{\u0}"))
     )
 
 

@@ -20,14 +20,19 @@ _LINE_COST = 1e6  # No better break is worth another line.
 
 
 class Breaker:
-    """Finds cues and their lines, as ranges of pieces."""
+    """Finds cues and their lines, as ranges of pieces.
 
-    def __init__(self, pieces: Sequence[Piece], layout: Layout) -> None:
+    `indent` columns of each cue's first line are kept free for a label.
+    """
+
+    def __init__(self, pieces: Sequence[Piece], layout: Layout, indent: int = 0) -> None:
         self._pieces = pieces
         self._layout = layout
+        self._indent = indent
         self._edges = [0, *accumulate(columns(piece.space + piece.text) for piece in pieces)]
         self._break_after = [*(break_between(*pair) for pair in pairwise(pieces)), Break.SENTENCE]
-        self._line_stops = self._find_line_stops()
+        self._line_stops = self._find_line_stops(layout.max_line_width)
+        self._first_line_stops = self._find_line_stops(layout.max_line_width - indent)
 
     def cues(self) -> list[range]:
         everything = range(len(self._pieces))
@@ -38,12 +43,18 @@ class Breaker:
         return _cheapest_cuts(everything, self._cue_stop, self._cue_cost)
 
     def lines(self, cue: range) -> list[range]:
-        return _cheapest_cuts(cue, self._line_stops.__getitem__, self._line_cost)
+        def furthest(first: int) -> int:
+            return (self._first_line_stops if first == cue.start else self._line_stops)[first]
+
+        def cost(first: int, stop: int) -> float:
+            return self._line_cost(first, stop, self._indent if first == cue.start else 0)
+
+        return _cheapest_cuts(cue, furthest, cost)
 
     def _width(self, first: int, stop: int) -> int:
         return self._edges[stop] - self._edges[first] - len(self._pieces[first].space)
 
-    def _find_line_stops(self) -> list[int]:
+    def _find_line_stops(self, width: int) -> list[int]:
         """For each piece, where the longest line that opens with it stops."""
         count = len(self._pieces)
         words = self._layout.max_words_per_line or count
@@ -51,7 +62,7 @@ class Breaker:
         for first in range(count):
             stop = max(stop, first + 1)
             most = min(first + words, count)
-            while stop < most and self._width(first, stop + 1) <= self._layout.max_line_width:
+            while stop < most and self._width(first, stop + 1) <= width:
                 stop += 1
             stops.append(stop)
         return stops
@@ -59,7 +70,7 @@ class Breaker:
     def _cue_stop(self, first: int) -> int:
         """Where the longest cue that opens with this piece stops."""
         pieces, layout = self._pieces, self._layout
-        lines, line_stop = 1, self._line_stops[first]
+        lines, line_stop = 1, self._first_line_stops[first]
         for index in range(first + 1, len(pieces)):
             if index == line_stop:
                 lines, line_stop = lines + 1, self._line_stops[index]
@@ -80,8 +91,8 @@ class Breaker:
             + _FLASH_COST * max(1 - seconds / _BRIEF_CUE, 0) ** 2
         )
 
-    def _line_cost(self, first: int, stop: int) -> float:
-        fullness = self._width(first, stop) / self._layout.max_line_width
+    def _line_cost(self, first: int, stop: int, indent: int) -> float:
+        fullness = (indent + self._width(first, stop)) / self._layout.max_line_width
         return _LINE_COST + self._break_after[stop - 1] + _FULL_LINE_COST * fullness**2
 
 

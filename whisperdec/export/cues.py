@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
 
 from whisperdec.errors import OptionError
 from whisperdec.export.breaking import Breaker
+from whisperdec.export.channels import by_channel, label
 from whisperdec.export.clock import milliseconds, snap
 from whisperdec.export.pieces import Piece, columns, pieces_of
 from whisperdec.export.text import one_line
@@ -29,23 +32,56 @@ class Cue:
     """Each opens with what parts it from the one before: a space, a line break or nothing."""
     onsets: tuple[int, ...]
     """When each word is spoken, in order and within the cue."""
+    channel: int | None = None
 
     @property
     def text(self) -> str:
         return "".join(self.words)
 
 
+class Display(NamedTuple):
+    """A cue as a file holds it, but for its label."""
+
+    start: int
+    end: int
+    text: str
+    channel: int | None
+
+
 def lay_out(transcript: Transcript, layout: Layout, tick: int, wrap: bool = True) -> list[Cue]:
     """The transcript's cues, with times that are multiples of `tick` milliseconds.
 
-    Without `wrap` the cues are the same, but each is left on one line.
+    They are in order, and only those of different channels overlap. Without `wrap` the cues are
+    the same, but each is left on one line.
     """
     segments = transcript.segments
     if layout.highlight_words and one_line(transcript.text) and not any(s.words for s in segments):
         raise OptionError("highlight_words needs word times; transcribe with --words")
+    cues = (
+        cue
+        for channel, part in by_channel(transcript).items()
+        for cue in _channel_cues(part, channel, layout, tick, wrap)
+    )
+    return sorted(cues, key=attrgetter("start"))
 
+
+def displays(
+    cues: Iterable[Cue], layout: Layout, escape: Callable[[str], str], underline: tuple[str, str]
+) -> list[Display]:
+    """Each cue with its text escaped, or one copy a word when highlighting, in order."""
+    if not layout.highlight_words:
+        return [Display(cue.start, cue.end, escape(cue.text), cue.channel) for cue in cues]
+    copies = (copy for cue in cues for copy in _highlighted(cue, escape, *underline))
+    return sorted(copies, key=attrgetter("start"))
+
+
+def _channel_cues(
+    transcript: Transcript, channel: int | None, layout: Layout, tick: int, wrap: bool
+) -> Iterator[Cue]:
+    segments, indent = transcript.segments, len(label(channel))
+    # No word is cut to make room for a label: one too long to share a line with it overhangs.
     pieces = pieces_of(transcript, layout.max_line_width)
-    breaker = Breaker(pieces, layout)
+    breaker = Breaker(pieces, layout, indent)
     runs = breaker.cues()
     groups = [pieces[run.start : run.stop] for run in runs]
     if layout.cue_per_segment:
@@ -54,30 +90,21 @@ def lay_out(transcript: Transcript, layout: Layout, tick: int, wrap: bool = True
         next_starts = [*(group[0].start for group in groups), math.inf][1:]
         spans = [_hold(*pair, layout) for pair in zip(groups, next_starts, strict=True)]
 
-    cues = []
     times = snap(spans, transcript.duration, tick)
     for run, group, (start, end) in zip(runs, groups, times, strict=True):
         if start < end:
             words = _words(pieces, breaker.lines(run) if wrap else [run])
-            cues.append(Cue(start, end, words, _onsets(group, start, end, tick)))
-    return cues
+            yield Cue(start, end, words, _onsets(group, start, end, tick), channel)
 
 
-def displays(
-    cues: Iterable[Cue], layout: Layout, escape: Callable[[str], str], underline: tuple[str, str]
-) -> Iterator[tuple[int, int, str]]:
-    """Start, end and escaped text of each cue, or of one copy a word when highlighting."""
-    on, off = underline
-    for cue in cues:
-        if not layout.highlight_words:
-            yield cue.start, cue.end, escape(cue.text)
-            continue
-        for index, (start, end) in enumerate(pairwise((cue.start, *cue.onsets[1:], cue.end))):
-            if start < end:
-                word = cue.words[index].lstrip()
-                before = "".join(cue.words[: index + 1]).removesuffix(word)
-                after = "".join(cue.words[index + 1 :])
-                yield start, end, escape(before) + on + escape(word) + off + escape(after)
+def _highlighted(cue: Cue, escape: Callable[[str], str], on: str, off: str) -> Iterator[Display]:
+    for index, (start, end) in enumerate(pairwise((cue.start, *cue.onsets[1:], cue.end))):
+        if start < end:
+            word = cue.words[index].lstrip()
+            before = "".join(cue.words[: index + 1]).removesuffix(word)
+            after = "".join(cue.words[index + 1 :])
+            text = escape(before) + on + escape(word) + off + escape(after)
+            yield Display(start, end, text, cue.channel)
 
 
 def _hold(group: Sequence[Piece], next_start: float, layout: Layout) -> tuple[float, float]:

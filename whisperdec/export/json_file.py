@@ -27,6 +27,9 @@ def document(transcript: Transcript) -> dict[str, Any]:
     for segment in content["segments"]:
         if not segment["words"]:
             del segment["words"]
+    for span in content["segments"] + content["skipped"]:
+        if span["channel"] is None:
+            del span["channel"]
     return {"format_version": FORMAT_VERSION, "text": transcript.text, **content}
 
 

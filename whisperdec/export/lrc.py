@@ -1,5 +1,8 @@
 """LRC lyrics: one line a cue, with the enhanced form's word times when highlighting."""
 
+from itertools import zip_longest
+
+from whisperdec.export.channels import label
 from whisperdec.export.clock import CENTISECOND
 from whisperdec.export.cues import Cue, lay_out
 from whisperdec.export.text import WORD_JOINER
@@ -11,12 +14,15 @@ _ESCAPES = str.maketrans({"[": f"{WORD_JOINER}[{WORD_JOINER}", "<": f"<{WORD_JOI
 
 
 def render(transcript: Transcript, layout: Layout) -> str:
-    lines = {}
-    for cue in lay_out(transcript, layout, CENTISECOND, wrap=False):
-        lines[cue.start] = _text(cue, layout)
-        # A line has no end of its own: an empty one clears it, unless the next starts just then.
-        lines[cue.end] = ""
-    return "".join(f"[{_time(ms)}]{text}\n" for ms, text in lines.items())
+    cues = lay_out(transcript, layout, CENTISECOND, wrap=False)
+    lines, end = [], 0
+    for cue, following in zip_longest(cues, cues[1:]):
+        lines.append((cue.start, label(cue.channel) + _text(cue, layout)))
+        # A line has no end of its own: an empty one clears it, once no channel has a cue to show.
+        end = max(end, cue.end)
+        if following is None or following.start > end:
+            lines.append((end, ""))
+    return "".join(f"[{_time(ms)}]{text}\n" for ms, text in lines)
 
 
 def _text(cue: Cue, layout: Layout) -> str:

@@ -8,6 +8,7 @@ import regex
 from wcwidth import wcswidth
 
 from whisperdec.export.text import one_line, single_spaced
+from whisperdec.export.words import current_words
 from whisperdec.transcript import Segment, Transcript
 from whisperdec.wordbreak import split_words
 
@@ -55,10 +56,8 @@ def _timed_parts(segment: Segment, line_width: int) -> Iterator[_Timed]:
 
 
 def _timed_words(segment: Segment) -> list[_Timed]:
-    text = one_line(segment.text)
-    # The two differ once someone has corrected the text in a saved file, and then the text wins.
-    if one_line("".join(word.word for word in segment.words)) == text:
-        return [(single_spaced(word.word), word.start, word.end) for word in segment.words]
+    if (timed := current_words(segment)) or not one_line(segment.text):
+        return [(single_spaced(word.word), word.start, word.end) for word in timed]
     words = split_words(single_spaced(segment.text), segment.language)
     return _share_time(words, segment.start, segment.end)
 

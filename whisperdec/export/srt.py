@@ -3,6 +3,7 @@
 import re
 
 from whisperdec.export.ass import disarm_overrides
+from whisperdec.export.channels import label
 from whisperdec.export.clock import MILLISECOND, clock
 from whisperdec.export.cues import displays, lay_out
 from whisperdec.export.text import WORD_JOINER
@@ -24,8 +25,8 @@ _MARKUP = re.compile(
 def render(transcript: Transcript, layout: Layout) -> str:
     shown = displays(lay_out(transcript, layout, MILLISECOND), layout, _escape, ("<u>", "</u>"))
     return "".join(
-        f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{text}\n\n"
-        for number, (start, end, text) in enumerate(shown, start=1)
+        f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{label(channel)}{text}\n\n"
+        for number, (start, end, text, channel) in enumerate(shown, start=1)
     )
 
 

@@ -1,10 +1,15 @@
 """Tab-separated values: one segment a row, with times in milliseconds."""
 
 import re
+from collections.abc import Iterator
+from operator import itemgetter
 
+from whisperdec.export.channels import by_channel
 from whisperdec.export.clock import MILLISECOND, snap
 from whisperdec.export.text import one_line
 from whisperdec.transcript import Transcript
+
+_COLUMNS = ("start", "end", "text", "channel")
 
 # Speech opens with a dash or a sign often enough, so those count as a formula only before a call
 # to a function or another program.
@@ -12,12 +17,18 @@ _FORMULA = re.compile(r"=|[-+@].*(?:\w\(|\|)")
 
 
 def render(transcript: Transcript) -> str:
+    channels = by_channel(transcript)
+    rows = sorted((row for part in channels.values() for row in _rows(part)), key=itemgetter(0))
+    # The channel comes last, so that the other columns are where a reader expects them.
+    width = len(_COLUMNS) if channels.keys() - {None} else len(_COLUMNS) - 1
+    return "".join("\t".join(map(str, row[:width])) + "\n" for row in [_COLUMNS, *rows])
+
+
+def _rows(transcript: Transcript) -> Iterator[tuple[int, int, str, int | str]]:
     spoken = [segment for segment in transcript.segments if one_line(segment.text)]
     times = snap([(s.start, s.end) for s in spoken], transcript.duration, MILLISECOND)
-    return "start\tend\ttext\n" + "".join(
-        f"{start}\t{end}\t{_cell(one_line(segment.text))}\n"
-        for segment, (start, end) in zip(spoken, times, strict=True)
-    )
+    for segment, (start, end) in zip(spoken, times, strict=True):
+        yield start, end, _cell(one_line(segment.text)), segment.channel or ""
 
 
 def _cell(text: str) -> str:

@@ -3,6 +3,7 @@
 import html
 from functools import partial
 
+from whisperdec.export.channels import channel_name
 from whisperdec.export.clock import MILLISECOND, clock
 from whisperdec.export.cues import displays, lay_out
 from whisperdec.layout import Layout
@@ -14,6 +15,10 @@ _escape = partial(html.escape, quote=False)
 def render(transcript: Transcript, layout: Layout) -> str:
     cues = lay_out(transcript, layout, MILLISECOND)
     return "WEBVTT\n\n" + "".join(
-        f"{clock(start)} --> {clock(end)}\n{text}\n\n"
-        for start, end, text in displays(cues, layout, _escape, ("<u>", "</u>"))
+        f"{clock(start)} --> {clock(end)}\n{_voiced(text, channel)}\n\n"
+        for start, end, text, channel in displays(cues, layout, _escape, ("<u>", "</u>"))
     )
+
+
+def _voiced(text: str, channel: int | None) -> str:
+    return text if channel is None else f"<v {channel_name(channel)}>{text}</v>"
