@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from whisperdec.errors import OptionError, TextError
-from whisperdec.export import FORMATS, format_of, timed_line, write
+from whisperdec.export import TEXT_FORMATS, format_of, timed_line, write
 from whisperdec.transcript import Segment, Skipped, Transcript, Word
 
 VERSION_1 = Path(__file__).parent / "data" / "transcript-v1.json"
@@ -160,7 +160,7 @@ def test_an_unreadable_file_gets_one_line(tmp_path, content, cause):
     assert "\n" not in str(error.value)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", TEXT_FORMATS)
 def test_the_extension_picks_the_format(tmp_path, format):
     path = tmp_path / f"talk.en.{format.upper()}"
     TALK.save(str(path), max_line_width=8)

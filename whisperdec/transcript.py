@@ -1,10 +1,16 @@
 """What a transcription returns. Times are seconds on the player's clock."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from whisperdec.layout import Layout
+
+if TYPE_CHECKING:
+    from whisperdec.audio.preview import Preview
+    from whisperdec.audio.source import Source
 
 NO_SPEECH = "sound without speech"
 """The everyday reason for a skipped span: music, noise and the like."""
@@ -70,11 +76,21 @@ class Transcript:
 
     # The writers import this module, so the methods below import them only when called.
 
-    def render(self, format: str, **layout: Any) -> str:
-        """The transcript in one of `whisperdec.export.FORMATS`. Keywords are `Layout`'s fields."""
+    def render(
+        self,
+        format: str,
+        *,
+        audio: "Source | None" = None,
+        sample_rate: int | None = None,
+        **layout: Any,
+    ) -> str:
+        """The transcript in one of `whisperdec.export.FORMATS`.
+
+        HTML needs the recording, given as to `transcribe`. Other keywords are `Layout`'s fields.
+        """
         from whisperdec.export import render
 
-        return render(self, format, Layout(**layout))
+        return render(self, format, Layout(**layout), _sound(audio, sample_rate))
 
     def to_srt(self, **layout: Any) -> str:
         return self.render("srt", **layout)
@@ -82,11 +98,18 @@ class Transcript:
     def to_vtt(self, **layout: Any) -> str:
         return self.render("vtt", **layout)
 
-    def save(self, path: str | PathLike[str], **layout: Any) -> None:
-        """Write a file in the format that its extension names."""
+    def save(
+        self,
+        path: str | PathLike[str],
+        *,
+        audio: "Source | None" = None,
+        sample_rate: int | None = None,
+        **layout: Any,
+    ) -> None:
+        """Write a file in the format that its extension names. Keywords are those of `render`."""
         from whisperdec.export import write
 
-        write(self, path, layout=Layout(**layout))
+        write(self, path, layout=Layout(**layout), sound=_sound(audio, sample_rate))
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Transcript":
@@ -94,3 +117,11 @@ class Transcript:
         from whisperdec.export.json_file import load
 
         return load(path)
+
+
+def _sound(audio: "Source | None", sample_rate: int | None) -> "Callable[[], Preview] | None":
+    if audio is None:
+        return None
+    from whisperdec.audio.preview import preview
+
+    return partial(preview, audio, sample_rate)

@@ -36,7 +36,7 @@ def align(
 ) -> None:
     """Time a script or re-time subtitles. With no -o or -f, print timed lines or the subtitles."""
     from whisperdec.cli.paths import check_outputs, plan, refuse_early
-    from whisperdec.export import render, timed_line
+    from whisperdec.export import timed_line
     from whisperdec.pipeline.script import NOT_SPOKEN, Script
 
     if Path(audio).is_dir():
@@ -51,7 +51,9 @@ def align(
 
     loaded = Model(model, hardware)
     with progress_bar(1) as show:
-        transcript = loaded.alignment(audio, text, options, progress=partial(show, audio))
+        transcript = loaded.alignment(
+            target.recording(), text, options, progress=partial(show, audio)
+        )
     # Only the first few are shown, and lines that are missing from the output matter most.
     skipped = sorted(transcript.skipped, key=lambda span: span.reason != NOT_SPOKEN)
     report(audio, replace(transcript, skipped=tuple(skipped)))
@@ -60,5 +62,5 @@ def align(
         print(timed_line(segment))
     retime = own_format if layout == Layout() else None
     target.deliver(
-        lambda f: text.retimed(transcript) if f == retime else render(transcript, f, layout)
+        lambda f: text.retimed(transcript) if f == retime else target.render(transcript, f, layout)
     )

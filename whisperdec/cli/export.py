@@ -1,11 +1,13 @@
 """`whisperdec export`"""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from whisperdec.cli.flags import Formats, Output, with_flags
+from whisperdec.errors import OptionError
 from whisperdec.layout import Layout
 from whisperdec.transcript import Transcript
 
@@ -17,13 +19,23 @@ def export(
     ],
     output: Output = None,
     formats: Formats = None,
+    audio: Annotated[
+        str | None, typer.Option(help="For html: the recording, or - for standard input.")
+    ] = None,
     *,
     layout: Layout,
 ) -> None:
     """Lay out a saved transcript again. With no -o or -f, print SRT."""
-    from whisperdec.cli.paths import plan
-    from whisperdec.export import render
+    from whisperdec.cli.paths import check_outputs, plan
+    from whisperdec.export import PAGE
 
     loaded = Transcript.load(transcript)
     (target,) = plan([transcript], output, formats if output else formats or "srt", layout)
-    target.deliver(partial(render, loaded, layout=layout))
+    if audio is not None:
+        if PAGE not in target.outputs:
+            raise OptionError("only html holds audio: add -f html, or drop --audio")
+        check_outputs([target], [audio])
+        target = replace(target, source=audio)
+    elif PAGE in target.outputs:
+        raise OptionError("html holds the recording too: name it with --audio")
+    target.deliver(partial(target.render, loaded, layout=layout))

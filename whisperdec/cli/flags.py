@@ -24,7 +24,9 @@ Output = Annotated[
 Formats = Annotated[
     str | None,
     typer.Option(
-        "--output-format", "-f", help="txt, srt, vtt, tsv, json, ass or lrc; several with commas."
+        "--output-format",
+        "-f",
+        help="txt, srt, vtt, tsv, json, ass, lrc or html; several with commas.",
     ),
 ]
 

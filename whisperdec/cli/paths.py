@@ -3,21 +3,30 @@
 import errno
 import os
 import re
+import shutil
+import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from whisperdec.errors import AudioError, OptionError
-from whisperdec.export import FORMATS, format_of
+from whisperdec.export import FORMATS, PAGE, TEXT_FORMATS, format_of, render
 from whisperdec.export.atomic import write_atomically
 from whisperdec.layout import Layout
 from whisperdec.options import Options
 from whisperdec.tokenizer import language_code
+from whisperdec.transcript import Transcript
 
 STANDARD_STREAM = "-"
 FOLDER_FORMAT = "srt"
 SUBTITLE_FORMATS = {"srt", "vtt", "ass", "lrc"}
+WORD_FORMATS = {*SUBTITLE_FORMATS, PAGE}
+"""Cues break at word times and a page plays from them, so these get them unasked."""
 JOINABLE_FORMATS = {"txt", "json"}
 """Several of these in a row on standard output can still be read."""
 MEDIA_SUFFIX = re.compile(
@@ -33,6 +42,32 @@ class Target:
     source: str
     outputs: dict[str, Path | None]
     """By format. No path means standard output, and no entry at all means timed lines."""
+
+    def recording(self) -> str | IO[bytes]:
+        """The source, to be read from its start. A page reads it again, so a pipe is copied."""
+        if PAGE not in self.outputs or not _is_pipe(self.source):
+            return self.source
+        self._copy.seek(0)
+        return self._copy
+
+    @cached_property
+    def _copy(self) -> IO[bytes]:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the target)
+        standard = self.source == STANDARD_STREAM
+        with nullcontext(sys.stdin.buffer) if standard else Path(self.source).open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        # Errors call a file object by its name.
+        copy.raw.name = "standard input" if standard else self.source  # type: ignore[attr-defined]
+        return copy
+
+    def render(
+        self, transcript: Transcript, format: str, layout: Layout, track: int | None = None
+    ) -> str:
+        if format != PAGE:
+            return render(transcript, format, layout)
+        from whisperdec.audio.preview import preview
+
+        return render(transcript, format, layout, lambda: preview(self.recording(), track=track))
 
     def deliver(self, text_in: Callable[[str], str]) -> None:
         """Write each output, given a function from its format to its text."""
@@ -79,6 +114,15 @@ def refuse_early(targets: list[Target], options: Options) -> None:
         raise AudioError(f"cannot read {source}: No such file or directory")
 
 
+def check_color(targets: list[Target]) -> None:
+    from rich.console import Console
+
+    if targets[0].outputs:
+        raise OptionError("--color tints the timed lines, and with -o or -f none are printed")
+    if not Console().is_terminal:
+        raise OptionError("--color needs a terminal; set FORCE_COLOR=1 to send it down a pipe")
+
+
 def check_outputs(targets: list[Target], inputs: list[str]) -> None:
     paths = [path for target in targets for path in target.outputs.values() if path]
     read = {Path(name).resolve() for name in inputs}
@@ -96,7 +140,11 @@ def _formats(format_list: str | None) -> list[str]:
     names = [] if format_list is None else [n.strip().lower() for n in format_list.split(",")]
     if unknown := [name for name in names if name not in (*FORMATS, "all")]:
         raise OptionError(f"unknown format {unknown[0]!r}; choose from {', '.join(FORMATS)}")
-    return list(FORMATS if "all" in names else dict.fromkeys(names))
+    return list(dict.fromkeys(f for n in names for f in (TEXT_FORMATS if n == "all" else [n])))
+
+
+def _is_pipe(source: str) -> bool:
+    return not sys.stdin.isatty() if source == STANDARD_STREAM else Path(source).is_fifo()
 
 
 def _recordings(name: str) -> Iterator[tuple[str, Path]]:

@@ -29,26 +29,31 @@ def transcribe(
     model: ModelName = None,
     output: Output = None,
     formats: Formats = None,
+    color: Annotated[
+        bool, typer.Option("--color", help="Tint the words of the timed lines by confidence.")
+    ] = False,
     *,
     options: Options,
     layout: Layout,
     hardware: Hardware,
 ) -> None:
     """Transcribe recordings. With no -o or -f, print timed lines as they come."""
-    from whisperdec.cli.paths import SUBTITLE_FORMATS, plan, refuse_early
-    from whisperdec.export import render, timed_line
+    from whisperdec.cli.paths import WORD_FORMATS, check_color, plan, refuse_early
+    from whisperdec.export import timed_line
 
     targets = plan(inputs, output, formats, layout)
     refuse_early(targets, options)
-    # Cues break at word times, so subtitles get them unasked.
-    subtitles = not SUBTITLE_FORMATS.isdisjoint(targets[0].outputs)
-    if layout.highlight_words or (subtitles and options.preset != "reference"):
+    if color:
+        check_color(targets)
+    word_lines = options.gives_words
+    wanted = not WORD_FORMATS.isdisjoint(targets[0].outputs)
+    if color or layout.highlight_words or (wanted and options.preset != "reference"):
         options = replace(options, words=True)
 
     from whisperdec.pipeline.model import Model
 
     loaded = Model(model, hardware, options.task)
-    updates = loaded.updates([target.source for target in targets], options)
+    updates = loaded.updates([target.recording() for target in targets], options)
     failed = False
     with progress_bar(len(targets)) as show:
         for done, target in enumerate(targets):
@@ -57,13 +62,13 @@ def transcribe(
             while (update := next(updates)).outcome is None:
                 show(target.source, done + (update.fraction or 0))
                 for segment in () if target.outputs else update.segments:
-                    words = ("    " + timed_line(word) for word in segment.words)
-                    print(timed_line(segment), *words, sep="\n", flush=True)
+                    words = ("    " + timed_line(w, color) for w in segment.words if word_lines)
+                    print(timed_line(segment, color), *words, sep="\n", flush=True)
             try:
                 if isinstance(update.outcome, AudioError):
                     raise update.outcome
                 report(target.source, update.outcome)
-                target.deliver(partial(render, update.outcome, layout=layout))
+                target.deliver(partial(target.render, update.outcome, layout=layout))
             except BrokenPipeError:
                 raise
             except (AudioError, OSError) as error:

@@ -1,6 +1,6 @@
 """Transcripts as files: cue layout, and one writer a format."""
 
-from whisperdec.export.formats import FORMATS, format_of, render, write
+from whisperdec.export.formats import FORMATS, PAGE, TEXT_FORMATS, format_of, render, write
 from whisperdec.export.terminal import timed_line
 
-__all__ = ["FORMATS", "format_of", "render", "timed_line", "write"]
+__all__ = ["FORMATS", "PAGE", "TEXT_FORMATS", "format_of", "render", "timed_line", "write"]

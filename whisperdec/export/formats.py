@@ -5,8 +5,9 @@ from os import PathLike
 from pathlib import Path
 
 from whisperdec.errors import OptionError
-from whisperdec.export import ass, json_file, lrc, srt, tsv, txt, vtt
+from whisperdec.export import ass, html_page, json_file, lrc, srt, tsv, txt, vtt
 from whisperdec.export.atomic import write_atomically
+from whisperdec.export.html_page import Sound
 from whisperdec.layout import Layout
 from whisperdec.transcript import Transcript
 
@@ -19,14 +20,31 @@ _WRITERS: dict[str, Callable[[Transcript, Layout], str]] = {
     "ass": ass.render,
     "lrc": lrc.render,
 }
-FORMATS = tuple(_WRITERS)
+TEXT_FORMATS = tuple(_WRITERS)
+"""Those that are made from a transcript alone."""
+PAGE = "html"
+FORMATS = (*TEXT_FORMATS, PAGE)
 _DEFAULT_LAYOUT = Layout()
 
 
-def render(transcript: Transcript, format: str, layout: Layout = _DEFAULT_LAYOUT) -> str:
-    """The text of a file. TXT, TSV and JSON hold segments, not cues, and take no layout."""
+def render(
+    transcript: Transcript,
+    format: str,
+    layout: Layout = _DEFAULT_LAYOUT,
+    sound: Callable[[], Sound] | None = None,
+) -> str:
+    """The text of a file. TXT, TSV, JSON and HTML hold segments, not cues, and take no layout.
+
+    `sound` reads the recording, for HTML. That takes time, so it is called after the checks.
+    """
     if format not in FORMATS:
         raise OptionError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    if format == PAGE:
+        if sound is None:
+            raise OptionError("html holds the recording too: pass it as audio=")
+        return html_page.render(transcript, sound())
+    if sound is not None:
+        raise OptionError(f"{format} cannot hold audio; only html can")
     return _WRITERS[format](transcript, layout)
 
 
@@ -43,6 +61,7 @@ def write(
     path: str | PathLike[str],
     format: str | None = None,
     layout: Layout = _DEFAULT_LAYOUT,
+    sound: Callable[[], Sound] | None = None,
 ) -> None:
     """Write a UTF-8 file, whole or not at all. The format defaults to the extension's."""
-    write_atomically(Path(path), render(transcript, format or format_of(path), layout))
+    write_atomically(Path(path), render(transcript, format or format_of(path), layout, sound))
