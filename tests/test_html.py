@@ -209,7 +209,9 @@ def test_the_keyboard_reaches_everything(show):
             page.keyboard.press(key)
         return page.locator(":focus")
 
-    expect(press(*["Shift+Tab"] * 4, "ArrowRight")).to_have_attribute("aria-valuetext", "0:05 / 0:10")
+    expect(press(*["Shift+Tab"] * 4, "ArrowRight")).to_have_attribute(
+        "aria-valuetext", "0:05 / 0:10"
+    )
     expect(press("Tab", "Tab", "Tab", "Tab")).to_have_text("Water")
     expect(press("End", "ArrowLeft", "Enter", "Space")).to_have_text("every")
     assert (player(page, "paused"), int(player(page, "currentTime"))) == (True, 7)
