@@ -12,7 +12,7 @@ FALLBACK = 2
 
 
 def sample(rows, logits, step=0):
-    return Sampler(rows)(logits, torch.full((len(rows),), step), FALLBACK)
+    return Sampler.of(rows)(logits, torch.full((len(rows),), step), FALLBACK)
 
 
 def exact(temperature, top_k, top_p):

@@ -3,129 +3,145 @@
 The command line builds its flags from these fields, and the API takes them as keywords.
 """
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import Field, dataclass, field, fields
-from difflib import get_close_matches
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 from math import inf
-from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args, get_origin
+from pathlib import Path
+from typing import Any, Literal
 
-from whisperdec.errors import OptionError
+from whisperdec import parsing
+from whisperdec.declaring import Checked, option
+from whisperdec.errors import OptionError, TextError
+from whisperdec.textfile import read_text
 
-MAX_BATCH_SIZE = 256
+MAX_BATCH_SIZE, MAX_SEQUENCES = 256, 16
 MAX_PROMPT_LENGTH = 100_000
+MAX_TOKENS = 224
+"""In a window's text. The other half of the decoder's positions is for its context."""
+ACCURATE_BEAMS = 5
 
-
-def _option(default: Any, help: str, **details: Any) -> Any:
-    """Details: the `range` of a number, a `short` flag, and the `group` to list it under."""
-    return field(default=default, metadata={"help": help, **details})
-
-
-@dataclass(frozen=True)
-class _Checked:
-    @classmethod
-    def of(cls, keywords: dict[str, Any]) -> Self:
-        """Build from a caller's keywords, refusing unknown ones."""
-        known = [option.name for option in fields(cls)]
-        for name in sorted(keywords.keys() - known):
-            guess = get_close_matches(name, known, n=1)
-            raise OptionError(f"unknown option {name!r}" + "".join(f": try {g}" for g in guess))
-        return cls(**keywords)
-
-    def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is not option.default and (wanted := _unmet(option, value)):
-                raise OptionError(f"{option.name} must be {wanted}, not {value!r}")
-
-
-def _unmet(option: Field[Any], value: Any) -> str | None:
-    """What the value should have been, if it is not."""
-    kinds = get_args(option.type) or (option.type,)
-    literal = next((k for k in (option.type, *kinds) if get_origin(k) is Literal), None)
-    if literal and value not in get_args(literal):
-        return "one of " + ", ".join(get_args(literal))
-    if "range" in option.metadata:
-        low, high = option.metadata["range"]
-        kind, name = (Integral, "a whole number") if int in kinds else (Real, "a number")
-        if not (isinstance(value, kind) and low <= value <= high):
-            return f"{name} from {low} to {high}" if high < inf else f"{name}, {low} or more"
-    if str in kinds and not isinstance(value, str | os.PathLike):
-        return "a string"
-    if bool in kinds and not isinstance(value, bool):
-        return "True or False"
-    return None
+_audio, _context, _search, _steering, _stopping, _decoding = (
+    partial(option, group=group)
+    for group in ("Audio", "Context", "Search", "Vocabulary and repetition", "Stopping", "Decoding")
+)
 
 
 @dataclass(frozen=True)
-class Hardware(_Checked):
+class Hardware(Checked):
     """Where and how a model runs."""
 
-    device: str | None = _option(None, "cpu, cuda, cuda:1 or mps. Default: cuda if present.")
-    precision: Literal["int8", "float32", "float16", "bfloat16"] | None = _option(
+    device: str | None = option(None, "cpu, cuda, cuda:1 or mps. Default: cuda if present.")
+    precision: Literal["int8", "float32", "float16", "bfloat16"] | None = option(
         None, "Default: int8 on x86 CPUs, float16 on CUDA, float32 elsewhere."
     )
-    threads: int | None = _option(None, "CPU threads. Default: one a core.", range=(1, 1024))
+    threads: int | None = option(None, "CPU threads. Default: one a core.", range=(1, 1024))
+    cuda_graphs: bool = option(False, "Use CUDA graphs and Triton kernels. Not yet run on a GPU.")
 
 
 @dataclass(frozen=True)
-class Options(_Checked):
+class Options(Checked):
     """What to make of a recording."""
 
-    language: str | None = _option(
+    language: str | None = option(
         None,
         "A code or name, or several such as en,de to choose among. Default: detected.",
         short="-l",
     )
-    task: Literal["transcribe", "translate"] = _option("transcribe", "translate gives English.")
-    words: bool = _option(False, "Give each word its times and probability.")
-    initial_prompt: str | None = _option(None, "Text whose spelling and style to follow.")
-    multilingual: bool = _option(False, "Detect the language of each stretch of speech.")
-    aligner: Literal["attention", "ctc"] = _option(
+    task: Literal["transcribe", "translate"] = option("transcribe", "translate gives English.")
+    words: bool = option(False, "Give each word its times and probability.")
+    preset: Literal["default", "accurate", "reference"] = option(
+        "default", "accurate is slower; reference decodes exactly as openai-whisper does."
+    )
+    multilingual: bool = option(False, "Detect the language of each stretch of speech.")
+    aligner: Literal["attention", "ctc"] = option(
         "attention", "Where times come from. ctc is sharper, slower, and implies words."
     )
-    aligner_model: str | None = _option(
+    aligner_model: str | None = option(
         None, "A wav2vec2 hub id or folder for the ctc aligner. Default: one for English."
     )
-    preset: Literal["default", "reference"] = _option(
-        "default", "reference decodes exactly as openai-whisper does, in float32."
+
+    audio_track: int | None = _audio(None, "Counting from 1.", range=(1, inf))
+    split_channels: bool = _audio(False, "Transcribe each channel alone, and label it.")
+    clip_timestamps: Sequence[float] = _audio(
+        (), "Only these seconds: start,end,start,end...", parse=parsing.times, flag=str
     )
 
-    temperature: float = _option(
-        0.0, "Of the first attempt; 0 is greedy.", range=(0, 2), group="Decoding"
+    hotwords: Sequence[str] = _steering(
+        (), "Spellings to favour, with commas.", parse=parsing.phrases, flag=list[str]
     )
-    temperature_increment_on_fallback: float = _option(
-        0.2,
-        "Added for each retry, up to 1. With 0 there is one attempt.",
-        range=(0, 1),
-        group="Decoding",
+    hotwords_file: str | None = _steering(None, "More of them, one a line.")
+    hotword_boost: float = _steering(6.0, "How strongly, in logits.", range=(0, 100))
+    ban: Sequence[str] = _steering(
+        (), "Words or phrases never to write, with commas.", parse=parsing.phrases, flag=list[str]
     )
-    top_k: int = _option(
-        0, "Sample from this many best tokens; 0 is all.", range=(0, inf), group="Decoding"
+    logit_bias: Sequence[tuple[int | str, float]] = _steering(
+        (), "TOKEN=BIAS, by id or text. Repeatable.", parse=parsing.biases, flag=list[str]
     )
-    top_p: float = _option(
-        1.0,
-        "Sample from the best tokens that hold this much probability.",
-        range=(0, 1),
-        group="Decoding",
+    repeat_penalty: float = _steering(1.0, "Above 1, discourages recent tokens.", range=(0.1, 10))
+    repeat_last_n: int = _steering(64, "The text tokens that count as recent.", range=(1, 448))
+    no_repeat_ngram_size: int = _steering(
+        0, "No run of this many text tokens comes twice in a window.", range=(0, MAX_TOKENS)
     )
-    seed: int = _option(0, "Seed for sampling.", range=(0, inf), group="Decoding")
-    max_initial_timestamp: float = _option(
-        1.0, "Latest first timestamp of a window, in seconds.", range=(0, 30), group="Decoding"
+
+    initial_prompt: str | None = _context(None, "Text whose spelling and style to follow.")
+    prefix: str | None = _context(None, "Text that the transcript begins with.")
+    condition_on_previous_text: bool | None = _context(
+        None, "Prompt each window with the text before it. Default: only the reference preset."
     )
-    compression_ratio_threshold: float = _option(
-        2.4, "Retry text that compresses more than this.", range=(0, inf), group="Decoding"
+    carry_initial_prompt: bool = _context(False, "Keep the initial prompt before that text.")
+    max_context: int = _context(
+        MAX_TOKENS - 1, "Tokens for prompt, earlier text and prefix.", range=(0, MAX_TOKENS - 1)
     )
-    logprob_threshold: float = _option(
-        -1.0, "Retry text whose mean log-probability is lower.", range=(-inf, 0), group="Decoding"
+
+    beam_size: int | None = _search(
+        None, f"Default: 1, or {ACCURATE_BEAMS} with the accurate preset.", range=(1, MAX_SEQUENCES)
     )
-    no_speech_threshold: float = _option(
-        0.6, "Doubt text where the no-speech probability is higher.", range=(0, 1), group="Decoding"
+    patience: float = _search(1.0, "Wait for this many endings a beam.", range=(0.1, 10))
+    length_penalty: float | None = _search(
+        None, "Rank by ((5 + length) / 6) to this power. Default: by length.", range=(0, 1)
     )
-    batch_size: int = _option(
-        16, "Windows decoded together.", range=(1, MAX_BATCH_SIZE), group="Decoding"
+    best_of: int = _search(1, "Sequences to draw when sampling.", range=(1, MAX_SEQUENCES))
+    temperature: float = _search(0.0, "Of the first attempt; 0 is greedy.", range=(0, 2))
+    top_k: int = _search(0, "Sample from this many best tokens; 0 is all.", range=(0, inf))
+    top_p: float = _search(
+        1.0, "Sample from the best tokens that hold this much probability.", range=(0, 1)
     )
+    seed: int = _search(0, "Seed for sampling.", range=(0, inf))
+
+    stop: Sequence[str] = _stopping(
+        (), "End the transcript before this text. Repeatable.", parse=parsing.texts, flag=list[str]
+    )
+    accept_pattern: Sequence[Sequence[int | None]] = _stopping(
+        (), "Ids, with * for any, that end a sequence.", parse=parsing.patterns, flag=list[str]
+    )
+    fail_pattern: Sequence[Sequence[int | None]] = _stopping(
+        (), "Ids, with * for any, that bring a retry.", parse=parsing.patterns, flag=list[str]
+    )
+    max_tokens: int = _stopping(MAX_TOKENS, "In one sequence.", range=(1, 447))
+    ignore_eos: bool = _stopping(False, "Never choose end-of-text.")
+
+    temperature_increment_on_fallback: float = _decoding(
+        0.2, "Added for each retry, up to 1. With 0 there is one attempt.", range=(0, 1)
+    )
+    max_initial_timestamp: float = _decoding(
+        1.0, "Latest first timestamp of a window, in seconds.", range=(0, 30)
+    )
+    compression_ratio_threshold: float = _decoding(
+        2.4, "Retry text that compresses more than this.", range=(0, inf)
+    )
+    logprob_threshold: float = _decoding(
+        -1.0, "Retry text whose mean log-probability is lower.", range=(-inf, 0)
+    )
+    no_speech_threshold: float = _decoding(
+        0.6, "Doubt text where the no-speech probability is higher.", range=(0, 1)
+    )
+    batch_size: int | None = _decoding(
+        None, "Windows decoded together. Default: 16, or on CUDA by free memory.",
+        range=(1, MAX_BATCH_SIZE),
+    )  # fmt: skip
+    trace: str | None = _decoding(None, "A file for each step's candidates, as JSON lines.")
 
     # Without help text, these have no flag.
     suppress_tokens: Sequence[int] = ()
@@ -134,26 +150,22 @@ class Options(_Checked):
     """Logits processors to run before the timestamp rules."""
     stack: Sequence[Callable[..., Any]] | None = None
     """The whole list of processors, in place of the default one."""
+    stop_rules: Sequence[Callable[..., Any]] = ()
+    """Functions from a sequence's tokens to a reason to stop, or None."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.hotwords_file, str | Path):
+            self._read_hotwords(Path(self.hotwords_file))
         super().__post_init__()
-        if len(self.initial_prompt or "") > MAX_PROMPT_LENGTH:
-            raise OptionError(f"initial_prompt is longer than {MAX_PROMPT_LENGTH} characters")
-        for processors in (self.processors, self.stack or ()):
-            if not (isinstance(processors, Sequence) and all(map(callable, processors))):
-                raise OptionError("processors and stack take a list of functions")
-        if self.stack is not None:
-            self._refuse(
-                "a stack of your own", "processors", "suppress_tokens", "max_initial_timestamp"
-            )
-        if self.preset == "reference":
-            self._refuse("the reference preset", "words", "aligner", "multilingual")
-        if self.task == "translate":
-            self._refuse("translation, whose words are not the spoken ones", "aligner")
-        if self.aligner != "ctc":
-            self._refuse("the attention aligner", "aligner_model")
-        if self.temperatures == [0]:
-            self._refuse("greedy decoding and no retries", "top_k", "top_p", "seed")
+        for name in "initial_prompt", "prefix":
+            if len(getattr(self, name) or "") > MAX_PROMPT_LENGTH:
+                raise OptionError(f"{name} is longer than {MAX_PROMPT_LENGTH} characters")
+        for functions in (self.processors, self.stack or (), self.stop_rules):
+            if not (isinstance(functions, Sequence) and all(map(callable, functions))):
+                raise OptionError("processors, stack and stop_rules take a list of functions")
+        for applies, other, names in self._conflicts():
+            if applies:
+                self.refuse(other, *names.split())
 
     @property
     def languages(self) -> list[str]:
@@ -167,10 +179,51 @@ class Options(_Checked):
         return [round(self.temperature + step * retry, 6) for retry in range(min(retries, 20) + 1)]
 
     @property
+    def beams(self) -> int:
+        accurate = self.preset == "accurate" and not self.temperature
+        return self.beam_size or (ACCURATE_BEAMS if accurate else 1)
+
+    @property
+    def conditions(self) -> bool:
+        """Whether each window is prompted with the text before it."""
+        given = self.condition_on_previous_text
+        return self.preset == "reference" if given is None else given
+
+    @property
+    def clips(self) -> list[tuple[float, float]]:
+        """The stretches to transcribe."""
+        times = self.clip_timestamps or [0.0]
+        return list(zip_longest(times[::2], times[1::2], fillvalue=inf))
+
+    @property
     def gives_words(self) -> bool:
         return self.words or self.aligner == "ctc"
 
-    def _refuse(self, other: str, *names: str) -> None:
-        for name in names:
-            if getattr(self, name) not in (getattr(Options, name), []):
-                raise OptionError(f"{name} cannot be honoured with {other}")
+    def _read_hotwords(self, path: Path) -> None:
+        """From here on the options stand alone, wherever they are sent."""
+        if not (text := read_text(path)).strip():
+            raise TextError(f"{path} holds no hotwords")
+        given = [self.hotwords] if isinstance(self.hotwords, str) else self.hotwords or ()
+        object.__setattr__(self, "hotwords", [*given, text])
+        object.__setattr__(self, "hotwords_file", None)
+
+    def _conflicts(self) -> list[tuple[bool, str, str]]:
+        """Whether something holds, what to call it, and the options that it rules out."""
+        steering = "hotwords ban logit_bias repeat_penalty no_repeat_ngram_size ignore_eos"
+        stacked = f"processors suppress_tokens max_initial_timestamp {steering}"
+        greedy, single = self.temperatures == [0], max(self.beams, self.best_of) == 1
+        return [
+            (self.stack is not None, "a stack of your own", stacked),
+            (self.preset == "reference", "the reference preset", "words aligner multilingual stop"),
+            (self.task == "translate", "translation, whose words are not spoken", "aligner"),
+            (self.aligner != "ctc", "the attention aligner", "aligner_model"),
+            (self.split_channels, "split_channels", "stop prefix"),
+            (greedy, "greedy decoding and no retries", "top_k top_p seed best_of"),
+            (self.temperature > 0 and self.beams > 1, "sampling: use best_of", "beam_size"),
+            (self.beams == 1, "one beam", "patience"),
+            (single, "one sequence: add beam_size or best_of", "length_penalty"),
+            (not self.hotwords, "no hotwords", "hotword_boost"),
+            (self.repeat_penalty == 1, "no repeat_penalty", "repeat_last_n"),
+            (not self.initial_prompt, "no initial_prompt", "carry_initial_prompt"),
+            (not self.max_context, "a max_context of 0", "initial_prompt prefix"),
+        ]

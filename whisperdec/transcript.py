@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 NO_SPEECH = "sound without speech"
 """The everyday reason for a skipped span: music, noise and the like."""
+SEGMENT_PAUSE = 1.0
+"""Seconds of pause that no segment spans."""
+END_OF_AUDIO, STOP_TEXT = "end of audio", "stop text"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Segment:
     no_speech_prob: float = 0.0
     channel: int | None = None
     """Counting from 1, where channels were transcribed apart."""
+    stop_reason: str | None = None
+    """Why the window's sequence ended."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Transcript:
     skipped: tuple[Skipped, ...] = ()
     notices: tuple[str, ...] = ()
     """What the user should know about how the result was made."""
+    stop_reason: str | None = None
 
     @property
     def text(self) -> str:

@@ -16,6 +16,7 @@ from torch.nn import functional
 
 Floats = NDArray[np.float32]
 
+CPU = torch.device("cpu")
 FRAME = 512
 """Samples for each probability: 32 ms."""
 CONTEXT = 64
@@ -25,19 +26,21 @@ STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 class Detector:
     """Follows one recording."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device = CPU) -> None:
+        self._device = device
         self._context = torch.zeros(CONTEXT)
         self._state = [torch.zeros(1, 1, 128), torch.zeros(1, 1, 128)]
 
     @torch.inference_mode()
     def __call__(self, samples: Floats) -> Floats:
         """The probability of speech in each of the next frames. A partial one is filled out."""
-        weights = _weights()
+        weights = _weights(self._device)
         padded = functional.pad(torch.from_numpy(samples), (0, -len(samples) % FRAME))
         stream = torch.cat([self._context, padded])
         self._context = stream[-CONTEXT:]
 
-        frames = functional.pad(stream.unfold(0, CONTEXT + FRAME, FRAME), (0, CONTEXT), "reflect")
+        frames = stream.to(self._device).unfold(0, CONTEXT + FRAME, FRAME)
+        frames = functional.pad(frames, (0, CONTEXT), "reflect")
         spectra = functional.linear(
             frames.unfold(1, 256, 128).contiguous(), weights["stft_conv.weight"][:, 0]
         )
@@ -48,6 +51,8 @@ class Detector:
                 triples, weights[f"{name}.weight"].flatten(1), weights[f"{name}.bias"]
             ).relu()
 
+        # One small step after another is work for a CPU.
+        x, weights = x.cpu(), _weights(CPU)
         lstm = [
             weights[f"lstm_cell.{part}"]
             for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -60,6 +65,6 @@ class Detector:
 
 
 @cache
-def _weights() -> dict[str, Tensor]:
+def _weights(device: torch.device) -> dict[str, Tensor]:
     path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")
-    return load_file(str(path))
+    return {name: tensor.to(device) for name, tensor in load_file(str(path)).items()}

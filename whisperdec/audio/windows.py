@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from whisperdec.audio.detector import FRAME, Detector, Floats
+from whisperdec.audio.detector import CPU, FRAME, Detector, Floats
 from whisperdec.audio.source import SAMPLE_RATE
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
@@ -100,6 +101,15 @@ class Window:
         samples = self.samples[start * FRAME : None if stop is None else stop * FRAME]
         return Window(self.offset + start * FRAME, samples, self.voice[start:stop])
 
+    def after(self, first: "Window") -> "Window":
+        """What is left without its `first` part, which may end within a frame."""
+        taken = len(first.samples)
+        return Window(self.offset + taken, self.samples[taken:], self.voice[len(first.voice) :])
+
+    def cut_after(self, seconds: float) -> int:
+        """The best frame to cut at, from halfway between a time and the end."""
+        return _best_cut(self, (frames(seconds) + len(self.voice)) // 2, len(self.voice))
+
     def halves(self) -> tuple["Window", "Window"]:
         cut = _best_cut(self, len(self.voice) // 4, len(self.voice) * 3 // 4)
         return self.part(0, cut), self.part(cut)
@@ -110,9 +120,12 @@ def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def cut_windows(blocks: Iterable[Floats]) -> Iterator[Window]:
-    detector, source = Detector(), iter(blocks)
-    rest = Window(0, np.empty(0, np.float32), np.empty(0, np.float32))
+def cut_windows(
+    blocks: Iterable[Floats], offset: int = 0, device: torch.device = CPU
+) -> Iterator[Window]:
+    """The windows of audio that begins `offset` samples into its recording."""
+    detector, source = Detector(device), iter(blocks)
+    rest = Window(offset, np.empty(0, np.float32), np.empty(0, np.float32))
     while len((rest := _filled(rest, source, detector)).samples):
         cut = _first_cut(rest.part(0, LOOKAHEAD))
         yield rest.part(0, cut)

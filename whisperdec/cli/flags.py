@@ -66,11 +66,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 def _flag(kind: type, field: Field[Any]) -> inspect.Parameter:
     about = field.metadata
     names = ["--" + field.name.replace("_", "-"), *about.get("short", "").split()]
+    if field.type == bool | None:
+        names[0] += "/--no" + names[0][1:]
     panel = about.get("group", _PANELS.get(kind.__name__))
     option = typer.Option(*names, help=about["help"], rich_help_panel=panel)
+    # A list's flag takes text, which the option then parses.
+    form, default = (about["flag"] | None, None) if "flag" in about else (field.type, field.default)
     return inspect.Parameter(
         field.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=field.default,
-        annotation=Annotated[field.type, option],
+        default=default,
+        annotation=Annotated[form, option],
     )

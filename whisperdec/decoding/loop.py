@@ -1,129 +1,142 @@
-"""The one decoding loop: step, processors, sampler, stop rules. It knows no rule itself.
+"""The one decoding loop. It gives slots to jobs and steps their requests, and knows no rule.
 
-A *job* is a generator that holds a slot. It yields a `Request` for each sequence that it wants
-and is sent the `Result`. When it returns, the slot is free for the next job, from any recording.
+It has no thread of its own: whichever caller is waiting for a result advances it, for all.
 """
 
-from collections.abc import Callable, Generator, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
-from whisperdec.decoding.sampler import Sampler, Sampling
+from whisperdec.decoding import batch, search
+from whisperdec.decoding.request import Job, Result
+from whisperdec.decoding.search import Search
 from whisperdec.decoding.slot import Slot
-from whisperdec.decoding.state import Processor, State
-from whisperdec.decoding.stopping import END_OF_TEXT, StopRule
-from whisperdec.errors import OptionError
-from whisperdec.model.backend import Rows
-from whisperdec.model.network import Network
-from whisperdec.tokenizer import SpecialTokens
-
-
-@dataclass(frozen=True)
-class Request:
-    prompt: Sequence[int]
-    sampling: Sampling
-    stop_rules: Sequence[StopRule]
-    audio_end: float = 30.0
-    speech_end: float = 0.0
-
-
-@dataclass
-class Result:
-    tokens: list[int] = field(default_factory=list)
-    """Without the prompt and without end-of-text."""
-    logprobs: list[float] = field(default_factory=list)
-    """Of each token, and then of end-of-text if that came."""
-    stop_reason: str | None = None
-
-    @property
-    def avg_logprob(self) -> float:
-        return sum(self.logprobs) / (len(self.tokens) + 1)
-
+from whisperdec.errors import ModelError
+from whisperdec.model.network import Cache, Network
 
 T = TypeVar("T")
-Job = Generator[Request, Result, T]
+Work = Callable[[Slot], Job[T]]
+"""Makes a job. It may be called again, to start over, so a job changes nothing until it returns."""
+
+TURN_WAIT = 0.01
+"""Seconds after which a caller that has not had its turn looks to its own results."""
 
 
-@dataclass
-class _Row:
-    slot: Slot
-    job: Job[None]
-    request: Request
-    result: Result = field(default_factory=Result)
-
-    def record(self, token: int, logprob: float, eot: int) -> None:
-        self.result.logprobs.append(logprob)
-        if token == eot:
-            self.result.stop_reason = END_OF_TEXT
-            return
-        self.result.tokens.append(token)
-        reasons = (rule(self.result.tokens) for rule in self.request.stop_rules)
-        self.result.stop_reason = next(filter(None, reasons), None)
-
-
-class _Batch:
-    """The rows' inputs as tensors, which last until a row joins or leaves."""
-
-    def __init__(self, rows: list[_Row], special: SpecialTokens, device: torch.device) -> None:
-        requests, histories = [row.request for row in rows], [row.result.tokens for row in rows]
-        sequences = [[*row.request.prompt, *row.result.tokens] for row in rows]
-        self.rows = Rows.of([row.slot.index for row in rows], device)
-        self.tokens = torch.tensor([sequence[-1] for sequence in sequences], device=device)
-        self.positions = torch.tensor([len(sequence) - 1 for sequence in sequences], device=device)
-        self.sampler = Sampler([request.sampling for request in requests], device)
-        audio_end, speech_end = [r.audio_end for r in requests], [r.speech_end for r in requests]
-        self.state = State.of(special, histories, audio_end, speech_end, device)
-
-    def advance(self, tokens: torch.Tensor) -> None:
-        self.tokens, self.positions = tokens, self.positions + 1
-        self.state = self.state.after(tokens)
+@dataclass(eq=False)
+class _Task:
+    work: Work[Any]
+    owner: Hashable
+    outcome: Future[Any] = field(default_factory=Future)
+    job: Job[Any] | None = None
+    search: Search | None = None
 
 
 class Loop:
-    def __init__(self, network: Network, stack: Sequence[Processor], slots: int) -> None:
-        self.network, self.stack = network, stack
-        self.special = SpecialTokens(network.config.vocab_size)
-        self.cache = network.new_cache(slots)
-        self.free = set(range(slots))
-        self.rows: list[_Row] = []
-        self._batch: _Batch | None = None
+    def __init__(self, network: Network, slots: int, lanes: int = 1) -> None:
+        self.network, self.slots, self.lanes = network, slots, lanes
+        self._cache: Cache | None = None
+        self._tasks: list[_Task] = []  # in order of arrival, so those that run come first
+        self._turn = threading.Lock()
 
-    @torch.inference_mode()
-    def start(self, job: Callable[[Slot], Job[None]]) -> None:
-        """Give a free slot to a job, and run it up to its first request."""
-        slot = Slot(self.network, self.cache, min(self.free))
-        self.free.remove(slot.index)
-        self._resume(slot, job(slot), None)
+    @property
+    def load(self) -> int:
+        """The jobs that hold a slot or wait for one."""
+        return len(self._unfinished())
 
-    @torch.inference_mode()
-    def step(self) -> None:
-        """Add one token to every row."""
-        batch = self._batch = self._batch or _Batch(self.rows, self.special, self.network.device)
-        hidden = self.network.decode(batch.tokens[:, None], batch.positions, self.cache, batch.rows)
-        logits = self.network.logits(hidden[:, 0])
-        for processor in self.stack:
-            if not isinstance(logits := processor(logits, batch.state), torch.Tensor):
-                raise OptionError(f"the processor {processor!r} must return its logits")
-        tokens, logprobs = batch.sampler(logits, batch.state.length, fallback=self.special.eot)
-        batch.advance(tokens)
+    def has_room(self, owner: Hashable) -> bool:
+        """Callers get equal shares of the slots, and queue one job at a time."""
+        tasks = self._unfinished()
+        own = [task for task in tasks if task.owner is owner]
+        share = self.slots / len({owner, *(task.owner for task in tasks)})
+        return len(own) < share and all(task.job for task in own)
 
-        rows, self.rows = self.rows, []
-        for row, token, logprob in zip(rows, tokens.tolist(), logprobs.tolist(), strict=True):
-            row.record(token, logprob, self.special.eot)
-            if row.result.stop_reason:
-                self._resume(row.slot, row.job, row.result)
-            else:
-                self.rows.append(row)
+    def submit(self, work: Work[T], owner: Hashable) -> Future[T]:
+        """Cancelling the future gives up the job and its slot."""
+        self._tasks.append(task := _Task(work, owner))
+        return task.outcome
 
-    def _resume(self, slot: Slot, job: Job[None], result: Result | None) -> None:
-        self._batch = None
-        try:
-            request = job.send(result) if result else next(job)
-        except StopIteration:
-            self.free.add(slot.index)
+    def advance(self) -> None:
+        """Start the next job if a slot is free, or else take a step."""
+        if not self._turn.acquire(timeout=TURN_WAIT):
             return
-        if len(request.prompt) > 1:
-            slot.read(request.prompt[:-1])
-        self.rows.append(_Row(slot, job, request))
+        try:
+            with torch.inference_mode():
+                self._advance()
+        except BaseException as error:
+            # Sequences may be half updated, and other callers' must not suffer for it.
+            for task in self._tasks.copy():
+                task.job = task.search = None
+            if not isinstance(error, torch.OutOfMemoryError):
+                raise
+            self._shrink()
+        finally:
+            for task in self._tasks.copy():
+                if task.outcome.done():
+                    self._tasks.remove(task)
+            self._turn.release()
+
+    def _advance(self) -> None:
+        tasks = self._unfinished()
+        searches = {task: task.search for task in tasks if task.search}
+        free = set(range(self.slots)) - {each.slot.index for each in searches.values()}
+        if free and (task := next((task for task in tasks if not task.search), None)):
+            self._cache = self._cache or self.network.new_cache(self.slots, self.lanes)
+            with _blaming(task):
+                self._resume(task, Slot(self.network, self._cache, min(free)), None)
+            return
+        alike = defaultdict[Hashable, list[_Task]](list)
+        for task, each in searches.items():
+            alike[batch.kind(each)].append(task)
+        for group in alike.values():
+            with _blaming(*group):
+                batch.Batch([searches[task] for task in group]).advance()
+        for task, each in searches.items():
+            with _blaming(task):
+                if not task.outcome.done() and (result := each.result):
+                    self._resume(task, each.slot, result)
+
+    def _resume(self, task: _Task, slot: Slot, result: Result | None) -> None:
+        job = task.job = task.job or task.work(slot)
+        try:
+            # A draft that holds to its end leaves no step to take.
+            while True:
+                task.search = search.begin(job.send(result) if result else next(job), slot)
+                if not (result := task.search.result):
+                    return
+        except StopIteration as ending:
+            with suppress(InvalidStateError):  # It was cancelled meanwhile.
+                task.outcome.set_result(ending.value)
+
+    def _shrink(self) -> None:
+        self._cache = None
+        if self.slots > 1:
+            self.slots //= 2
+            return
+        for task in self._unfinished():
+            _fail(task, ModelError("the device has no memory left for even one window"))
+
+    def _unfinished(self) -> list[_Task]:
+        return [task for task in self._tasks.copy() if not task.outcome.done()]
+
+
+@contextmanager
+def _blaming(*tasks: _Task) -> Iterator[None]:
+    """An error goes to the callers whose work it was, and not to whoever has the turn."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        for task in tasks:
+            _fail(task, error)
+
+
+def _fail(task: _Task, error: Exception) -> None:
+    with suppress(InvalidStateError):
+        task.outcome.set_exception(error)

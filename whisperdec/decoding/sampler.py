@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,29 +24,36 @@ class Sampling:
     seed: tuple[int, ...] = (0,)
 
 
-class Sampler:
+class Sampler(NamedTuple):
     """Serves one batch. A row's draws depend on its seed and step, never on the other rows."""
 
-    def __init__(self, rows: Sequence[Sampling], device: torch.device | None = None) -> None:
-        drawn = [row for row in rows if row.temperature > 0]
+    drawn: Tensor
+    """The rows that are not greedy. The other fields have a row for each of these."""
+    temperature: Tensor
+    uniform: Tensor
+    cutoffs: Tensor
+    """`top_k` and `top_p`, or empty if no row has either."""
 
-        def column(values: Sequence[float]) -> Tensor:
-            return torch.tensor(values, device=device)[:, None]
-
-        self.drawn = torch.tensor([row.temperature > 0 for row in rows]).nonzero()[:, 0].to(device)
-        self.temperature = column([row.temperature for row in drawn])
-        self.top_k = column([row.top_k or torch.inf for row in drawn])
-        self.top_p = column([row.top_p for row in drawn])
-        self.truncates = any(row.top_k or row.top_p < 1 for row in drawn)
-        streams = [np.random.default_rng(row.seed).random(TEXT_POSITIONS, "f") for row in drawn]
-        self.uniform = torch.tensor(np.array(streams, np.float32), device=device)
+    @classmethod
+    def of(cls, rows: Sequence[Sampling], device: torch.device | None = None) -> "Sampler":
+        drawn = {index: row for index, row in enumerate(rows) if row.temperature > 0}
+        streams = [
+            np.random.default_rng(r.seed).random(TEXT_POSITIONS, "f") for r in drawn.values()
+        ]
+        cutoffs = [(row.top_k or torch.inf, row.top_p) for row in drawn.values()]
+        cutoffs = cutoffs if any(pair != (torch.inf, 1) for pair in cutoffs) else []
+        floats = [[row.temperature] for row in drawn.values()], streams, cutoffs
+        return cls(
+            torch.tensor(list(drawn), dtype=torch.long, device=device),
+            *(torch.tensor(np.array(values, np.float32), device=device) for values in floats),
+        )
 
     def __call__(self, logits: Tensor, steps: Tensor, fallback: int) -> tuple[Tensor, Tensor]:
         """Tokens and their log-probabilities, which take no account of the temperature.
 
         A row that the processors left with nothing to choose gets `fallback`.
         """
-        peak, tokens = _best(logits)
+        peak, tokens = (part[:, 0] for part in _top(logits, 1))
         stuck = ~peak.isfinite()
         if len(self.drawn):
             tokens[self.drawn] = self._draw(logits[self.drawn], steps[self.drawn])
@@ -56,7 +64,7 @@ class Sampler:
     def _draw(self, logits: Tensor, steps: Tensor) -> Tensor:
         # The peak is taken off first so that a tiny temperature cannot overflow.
         weights = ((logits - logits.amax(dim=1, keepdim=True)) / self.temperature).exp()
-        if self.truncates:
+        if len(self.cutoffs):
             weights = self._truncated(weights)
         mass = weights.cumsum(dim=1)
         return torch.searchsorted(
@@ -65,17 +73,30 @@ class Sampler:
 
     def _truncated(self, weights: Tensor) -> Tensor:
         """Keep the best `top_k`, then the fewest of those that hold `top_p` of their mass."""
+        top_k, top_p = self.cutoffs.chunk(2, dim=1)
         ranked, order = weights.sort(dim=1, descending=True, stable=True)
-        ranked *= torch.arange(ranked.shape[1], device=ranked.device) < self.top_k
+        ranked *= torch.arange(ranked.shape[1], device=ranked.device) < top_k
         mass = ranked.cumsum(dim=1)
-        ranked *= mass - ranked <= self.top_p * mass[:, -1:]
+        ranked *= mass - ranked <= top_p * mass[:, -1:]
         return weights.scatter(1, order, ranked)
 
 
-def _best(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """`logits.max(dim=1)` in two stages, since on a CPU only `amax` is vectorised."""
+def likeliest(logits: Tensor, count: int, fallback: int) -> tuple[Tensor, Tensor]:
+    """Each row's best tokens and their log-probabilities, both [rows, count].
+
+    A row that the processors left with nothing to choose has only `fallback`.
+    """
+    peaks, tokens = _top(logits, count)
+    logprobs = logits.log_softmax(dim=1).gather(1, tokens.clamp_(max=logits.shape[1] - 1))
+    stuck = ~peaks[:, :1].isfinite()
+    logprobs.masked_fill_(stuck | ~peaks.isfinite(), -torch.inf)[:, :1].masked_fill_(stuck, 0.0)
+    return tokens.masked_fill_(stuck, fallback), logprobs
+
+
+def _top(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`logits.topk(count)` in two stages, since on a CPU only `amax` is vectorised."""
     spare = -logits.shape[1] % BLOCK
     blocks = functional.pad(logits, (0, spare), value=-torch.inf).unflatten(1, (-1, BLOCK))
-    peak, block = blocks.amax(dim=2).max(dim=1)
-    within = blocks.take_along_dim(block[:, None, None], dim=1)[:, 0].argmax(dim=1)
-    return peak, block * BLOCK + within
+    best = blocks.amax(dim=2).topk(min(count, blocks.shape[1])).indices
+    peaks, places = blocks.take_along_dim(best[:, :, None], dim=1).flatten(1).topk(count)
+    return peaks, best.gather(1, places // BLOCK) * BLOCK + places % BLOCK

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from whisperdec.errors import OptionError
+from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.tokenizer import SpecialTokens
 
 NO_TOKEN = -1
@@ -34,20 +36,25 @@ class State:
         speech_end: Sequence[float] | float = 0.0,
         device: torch.device | None = None,
     ) -> "State":
-        backwards = [[*reversed(history), NO_TOKEN, NO_TOKEN] for history in histories]
-        tokens = torch.tensor(list(zip_longest(*backwards, fillvalue=NO_TOKEN)), device=device)
         ends = (
             torch.tensor(end, device=device).expand(len(histories))
             for end in (audio_end, speech_end)
         )
-        return cls(special, tokens.flip(0).T, *ends)
+        return cls(special, left_padded(histories, device), *ends)
 
     def after(self, tokens: Tensor) -> "State":
-        return replace(self, tokens=torch.cat([self.tokens, tokens[:, None]], dim=1))
+        return replace(self, tokens=torch.cat([self.tokens[:, 1:], tokens[:, None]], dim=1))
 
     @cached_property
     def length(self) -> Tensor:
         return (self.tokens != NO_TOKEN).sum(dim=1)
+
+    @cached_property
+    def text(self) -> Tensor:
+        """Like `tokens`, with timestamps and other special tokens taken out."""
+        is_text = (self.tokens != NO_TOKEN) & (self.tokens < self.special.eot)
+        order = is_text.to(torch.uint8).argsort(dim=1, stable=True)
+        return self.tokens.masked_fill(~is_text, NO_TOKEN).gather(1, order)
 
     @cached_property
     def at_start(self) -> Tensor:
@@ -76,6 +83,30 @@ class State:
 
 Processor = Callable[[Tensor, State], Tensor]
 """Takes logits [rows, vocabulary], which it may change in place, and returns logits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Processors in order. Requests take their steps together if they have the same stack."""
+
+    special: SpecialTokens
+    processors: Sequence[Processor]
+    built_in: bool = False
+    """They are all our own, which never wait for the device and so can run within a graph."""
+
+    def __call__(self, logits: Tensor, state: State) -> Tensor:
+        for processor in self.processors:
+            if not isinstance(logits := processor(logits, state), Tensor):
+                raise OptionError(f"the processor {processor!r} must return its logits")
+        return logits
+
+
+def left_padded(histories: Sequence[Sequence[int]], device: torch.device | None) -> Tensor:
+    """Always equally wide, so that a step's shapes never change."""
+    tokens = np.full((len(histories), TEXT_POSITIONS), NO_TOKEN)
+    for row, history in zip(tokens, histories, strict=True):
+        row[TEXT_POSITIONS - len(history) :] = history
+    return torch.as_tensor(tokens, device=device)
 
 
 def ban(logits: Tensor, rows: Tensor) -> None:

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 
 StopRule = Callable[[Sequence[int]], str | None]
 
+
+class Failure(str):
+    """A reason to stop that also rejects the sequence, so that the window is tried again."""
+
+
 END_OF_TEXT = "end of text"
 TOKEN_LIMIT = "token limit"
-REPETITION = "repetition"
+REPETITION = Failure("repetition")
+ACCEPTED, REJECTED = "accept pattern", Failure("fail pattern")
 
 LOOP_COPIES = 3
 LOOP_TOKENS = 24
@@ -15,11 +21,16 @@ LOOP_TOKENS = 24
 
 
 @dataclass(frozen=True)
-class TokenLimit:
-    limit: int
+class TokenPattern:
+    """Stops a row whose tokens end in `pattern`, in which None stands for any one token."""
+
+    pattern: Sequence[int | None]
+    reason: str = ACCEPTED
 
     def __call__(self, tokens: Sequence[int]) -> str | None:
-        return TOKEN_LIMIT if len(tokens) >= self.limit else None
+        pairs = zip(reversed(self.pattern), reversed(tokens), strict=False)
+        matches = len(tokens) >= len(self.pattern) and all(p in (None, t) for p, t in pairs)
+        return self.reason if matches else None
 
 
 @dataclass(frozen=True)
@@ -27,9 +38,15 @@ class Repetition:
     """Stops a row whose text ends in a loop, whatever timestamps lie between the copies."""
 
     eot: int
+    known: int = 0
+    """Tokens at the start that were really spoken, however they repeat."""
 
     def __call__(self, tokens: Sequence[int]) -> str | None:
-        return REPETITION if surplus_tokens([t for t in tokens if t < self.eot]) else None
+        return (
+            REPETITION
+            if surplus_tokens([t for t in tokens[self.known :] if t < self.eot])
+            else None
+        )
 
 
 def surplus_tokens(text: Sequence[int]) -> int:

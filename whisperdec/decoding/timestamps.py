@@ -14,7 +14,7 @@ UNFINISHED_SPEECH = 0.5
 
 def timestamps_are_on(logits: Tensor, state: State) -> Tensor:
     """Never `<|notimestamps|>`."""
-    logits[:, state.special.no_timestamps] = -torch.inf
+    logits[:, state.special.no_timestamps].fill_(-torch.inf)
     return logits
 
 

@@ -25,6 +25,13 @@ class Rows(NamedTuple):
     def of(cls, slots: list[int], device: torch.device) -> "Rows":
         return cls(torch.tensor(slots, device=device), slice(min(slots), max(slots) + 1))
 
+    def lanes(self, held: int, used: int) -> "Rows":
+        """The first `used` pasts of each slot, where a slot has `held`."""
+        if held == 1:
+            return self
+        lanes = self.slots[:, None] * held + torch.arange(used, device=self.slots.device)
+        return Rows(lanes.flatten(), slice(self.span.start * held, self.span.stop * held))
+
 
 class Frames(NamedTuple):
     """Which encoder frames each slot holds."""
@@ -37,7 +44,8 @@ class Frames(NamedTuple):
 class Backend(Protocol):
     """Activations are tensors of [rows, tokens, width]. Layers and caches are the back end's own.
 
-    A *memory* holds the keys and values of encoder frames, and a *past* those of decoded tokens.
+    A *memory* holds the keys and values of encoder frames. A *past* holds those of decoded tokens,
+    and is always a tensor of [2, lanes, heads, positions, 64].
     """
 
     device: torch.device
@@ -51,6 +59,9 @@ class Backend(Protocol):
     def mlp(self, x: Tensor, up: Any, down: Any) -> Tensor:
         """`x + down(gelu(up(x)))`"""
 
+    def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
+        """Attention among one window's frames, with `bias` [frames] added to the scores."""
+
     def new_memory(self, slots: int, heads: int, capacity: int) -> Any: ...
 
     def memorize(self, memory: Any, slot: int, frames: Tensor) -> None:
@@ -62,9 +73,9 @@ class Backend(Protocol):
     def attend(self, queries: Tensor, memory: Any, frames: Frames, rows: Rows) -> Tensor:
         """Attend to a memory from the first columns of `queries`."""
 
-    def new_past(self, slots: int, heads: int) -> Any: ...
+    def new_past(self, lanes: int, heads: int) -> Tensor: ...
 
-    def attend_past(self, qkv: Tensor, past: Any, starts: Tensor, rows: Rows) -> Tensor:
+    def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: Rows) -> Tensor:
         """Add tokens to each row's past from position `starts`, and attend to it causally."""
 
 
@@ -99,12 +110,13 @@ class TorchBackend:
     def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
         return self.linear(functional.gelu(self.linear(x, up)), down, residual=x)
 
+    def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
+        mask = None if bias is None else bias[None, None, None].to(self.dtype)
+        queries, keys, values = _split_heads(qkv).chunk(3, dim=1)
+        return _join_heads(functional.scaled_dot_product_attention(queries, keys, values, mask))
+
     def new_memory(self, slots: int, heads: int, capacity: int) -> Tensor:
-        shape = (2, slots, heads, capacity, HEAD_WIDTH)
-        if self.device.type != "cpu":
-            return torch.zeros(shape, device=self.device, dtype=self.dtype)
-        # Unlike torch's zeros, numpy's take no memory until they are used.
-        return torch.from_numpy(np.zeros(shape, f"i{self.dtype.itemsize}")).view(self.dtype)
+        return self._zeros(2, slots, heads, capacity, HEAD_WIDTH)
 
     def memorize(self, memory: Tensor, slot: int, frames: Tensor) -> None:
         heads, length = memory.shape[2], frames.shape[1]
@@ -115,35 +127,46 @@ class TorchBackend:
         return memory[0, slot, :, :length].float()
 
     def attend(self, queries: Tensor, memory: Tensor, frames: Frames, rows: Rows) -> Tensor:
-        length = int(frames.lengths[rows.slots].max())
-        bias = frames.bias[rows.span, None, None, :length].to(self.dtype)
+        length = self._reach(frames.lengths[rows.slots], memory)
+        bias = frames.bias[rows.slots, None, None, :length].to(self.dtype)
         heads = _split_heads(queries)[:, : memory.shape[2]]
-        return _attend_in_place(heads, memory[..., :length, :], bias, rows)
+        return _join_heads(self._attend(heads, memory[..., :length, :], bias, rows))
 
-    def new_past(self, slots: int, heads: int) -> Tensor:
-        return self.new_memory(slots, heads, TEXT_POSITIONS)
+    def new_past(self, lanes: int, heads: int) -> Tensor:
+        return self._zeros(2, lanes, heads, TEXT_POSITIONS, HEAD_WIDTH)
 
     def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: Rows) -> Tensor:
         queries, keys, values = _split_heads(qkv).chunk(3, dim=1)
         positions = starts[:, None] + torch.arange(qkv.shape[1], device=self.device)
         past[0, rows.slots[:, None], :, positions] = keys.transpose(1, 2)
         past[1, rows.slots[:, None], :, positions] = values.transpose(1, 2)
-        length = int(positions.max()) + 1
-        visible = torch.arange(length, device=self.device) <= _by_slot(positions, rows)[..., None]
-        return _attend_in_place(queries, past[..., :length, :], visible[:, None], rows)
+        length = self._reach(positions + 1, past)
+        visible = torch.arange(length, device=self.device) <= positions[:, None, :, None]
+        return _join_heads(self._attend(queries, past[..., :length, :], visible, rows))
+
+    def _zeros(self, *shape: int) -> Tensor:
+        if self.device.type != "cpu":
+            return torch.zeros(shape, device=self.device, dtype=self.dtype)
+        # Unlike torch's zeros, numpy's take no memory until they are used.
+        return torch.from_numpy(np.zeros(shape, f"i{self.dtype.itemsize}")).view(self.dtype)
+
+    def _reach(self, lengths: Tensor, cache: Tensor) -> int:
+        """How many of the cache's positions to read."""
+        return int(lengths.max())
+
+    def _attend(self, queries: Tensor, cache: Tensor, mask: Tensor, rows: Rows) -> Tensor:
+        """Bring the queries to their slots, since gathering the slots would copy whole caches."""
+        keys, values = cache[:, rows.span]
+        places = rows.slots - rows.span.start
+        owners = places.new_zeros(len(keys))
+        owners[places] = torch.arange(len(places), device=self.device)
+        mixed = functional.scaled_dot_product_attention(queries[owners], keys, values, mask[owners])
+        return mixed[places]
 
 
 def _split_heads(x: Tensor) -> Tensor:
     return torch.unflatten(x, -1, (-1, HEAD_WIDTH)).transpose(1, 2)
 
 
-def _by_slot(x: Tensor, rows: Rows) -> Tensor:
-    spread = x.new_zeros(rows.span.stop - rows.span.start, *x.shape[1:])
-    return spread.index_copy_(0, rows.slots - rows.span.start, x)
-
-
-def _attend_in_place(queries: Tensor, cache: Tensor, mask: Tensor, rows: Rows) -> Tensor:
-    """Bring the queries to their slots, since gathering the slots would copy whole caches."""
-    keys, values = cache[:, rows.span]
-    mixed = functional.scaled_dot_product_attention(_by_slot(queries, rows), keys, values, mask)
-    return mixed[rows.slots - rows.span.start].transpose(1, 2).flatten(2)
+def _join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)

@@ -5,7 +5,12 @@ import torch
 from whisperdec.errors import OptionError
 from whisperdec.model.backend import TorchBackend
 from whisperdec.model.checkpoint import Checkpoint
-from whisperdec.model.network import Network
+from whisperdec.model.config import TEXT_POSITIONS
+from whisperdec.model.cuda.graphs import graphed_network
+from whisperdec.model.network import MEMORY_FRAMES, Network
+
+USUAL_BATCH_SIZE, LARGEST_CUDA_BATCH = 16, 64
+CACHE_SHARE = 0.5
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -25,7 +30,11 @@ def choose_precision(name: str | None, device: torch.device) -> str:
     return name or ("int8" if on_x86 else "float16" if device.type == "cuda" else "float32")
 
 
-def build_network(checkpoint: Checkpoint, device: torch.device, precision: str) -> Network:
+def build_network(
+    checkpoint: Checkpoint, device: torch.device, precision: str, cuda_graphs: bool = False
+) -> Network:
+    if cuda_graphs and device.type != "cuda":
+        raise OptionError(f"cuda_graphs needs a CUDA device, not {device}")
     if precision == "int8":
         # Numba is slow to import, and only this back end needs it.
         from whisperdec.model.int8.backend import Int8Backend
@@ -33,4 +42,17 @@ def build_network(checkpoint: Checkpoint, device: torch.device, precision: str) 
 
         return Network(checkpoint.config, int8_weights(checkpoint), Int8Backend())
     weights = {name: tensor for part in checkpoint.parts() for name, tensor in part.items()}
-    return Network(checkpoint.config, weights, TorchBackend(device, getattr(torch, precision)))
+    dtype = getattr(torch, precision)
+    if cuda_graphs:
+        return graphed_network(checkpoint.config, weights, device, dtype)
+    return Network(checkpoint.config, weights, TorchBackend(device, dtype))
+
+
+def batch_size_for(network: Network, lanes: int) -> int:
+    """On CUDA, as many slots as fit in a share of the free memory."""
+    if network.device.type != "cuda":
+        return USUAL_BATCH_SIZE
+    config, (free, _) = network.config, torch.cuda.mem_get_info(network.device)
+    position = 2 * config.decoder_layers * config.width * network.backend.dtype.itemsize
+    slots = int(CACHE_SHARE * free) // (position * (MEMORY_FRAMES + lanes * TEXT_POSITIONS))
+    return min(max(slots, 1), LARGEST_CUDA_BATCH)

@@ -3,7 +3,9 @@
 The network holds only weights. Whatever a transcription changes lives in a `Cache`.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,9 +14,10 @@ from torch.nn import functional
 
 from whisperdec.model.backend import Backend, Frames, Rows, Weights
 from whisperdec.model.config import AUDIO_POSITIONS, Config
+from whisperdec.model.replay import Eager
 from whisperdec.model.thrift import EXACT, Thrift
 
-FRAME_GROUP = 128
+MEMORY_FRAMES = AUDIO_POSITIONS + -AUDIO_POSITIONS % 128
 """Memories hold whole groups of frames."""
 
 
@@ -46,14 +49,32 @@ class Features(NamedTuple):
 class Cache:
     """The decoder's keys and values for some slots, allocated once and written in place."""
 
+    lanes: int
+    """Pasts for each slot. Beams have one each, and share the slot's memory."""
     frames: Frames
     memories: list[Any]
-    pasts: list[Any]
+    pasts: list[Tensor]
+    runner: Eager
+    """For work on this cache, whose addresses a graph holds."""
+
+    def copy_pasts(self, copies: Sequence[tuple[int, int, int]]) -> None:
+        """Each copy is of one position: (to lane, from lane, position)."""
+        if copies:
+            targets, sources, positions = torch.tensor(copies, device=self.pasts[0].device).T
+            for past in self.pasts:
+                past[:, targets, :, positions] = past[:, sources, :, positions]
 
 
 class Network:
-    def __init__(self, config: Config, weights: Weights, backend: Backend) -> None:
+    def __init__(
+        self,
+        config: Config,
+        weights: Weights,
+        backend: Backend,
+        runner: Callable[[], Eager] = Eager,
+    ) -> None:
         self.config, self.backend, self.device = config, backend, backend.device
+        self.runner, self._new_runner = runner(), runner
 
         def tensor(name: str) -> Tensor:
             return weights[name].to(backend.device, backend.dtype)
@@ -78,33 +99,25 @@ class Network:
 
     def encode(self, mel: Tensor, audio_frames: int = 0, thrift: Thrift = EXACT) -> Features:
         """Encode a 30 s mel [bins, 3000], in which only the first `audio_frames` * 20 ms vary."""
-        ops = self.backend
-        positions, counts = (part.to(self.device) for part in thrift.fold(audio_frames))
-        x = self._convolve(mel, positions, audio_frames + thrift.whole)
-        x += self.audio_positions.index_select(0, positions)
+        if self.runner.steady:
+            audio_frames, thrift = thrift.steadied(audio_frames)
+        encode = partial(self._encode, audio_frames, thrift)
+        inputs = (tensor.to(self.device) for tensor in (mel, *thrift.fold(audio_frames)))
+        return Features(*self.runner.run((audio_frames, thrift), encode, *inputs))
 
-        frames, row = self._new_frames(1, len(counts)), Rows.of([0], self.device)
-        _set_frames(frames, 0, counts)
-        memory = ops.new_memory(1, self.config.heads, frames.bias.shape[1])
-        for depth, block in enumerate(self.encoder, start=1):
-            qkv = ops.linear(x, block.qkv)
-            ops.memorize(memory, 0, qkv)
-            x = ops.linear(ops.attend(qkv, memory, frames, row), block.out, residual=x)
-            x = ops.mlp(x, block.up, block.down)
-            if depth == thrift.merge_after:
-                x, counts = thrift.merge(x, counts, audio_frames)
-                _set_frames(frames, 0, counts)
-        return Features(x, counts)
-
-    def new_cache(self, slots: int) -> Cache:
+    def new_cache(self, slots: int, lanes: int = 1) -> Cache:
         ops, heads = self.backend, self.config.heads
-        frames = self._new_frames(slots, AUDIO_POSITIONS)
-        memories = [ops.new_memory(slots, heads, frames.bias.shape[1]) for _ in self.decoder]
-        return Cache(frames, memories, [ops.new_past(slots, heads) for _ in self.decoder])
+        bias = torch.zeros(slots, MEMORY_FRAMES, device=self.device)
+        frames = Frames(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
+        memories = [ops.new_memory(slots, heads, MEMORY_FRAMES) for _ in self.decoder]
+        pasts = [ops.new_past(slots * lanes, heads) for _ in self.decoder]
+        return Cache(lanes, frames, memories, pasts, self._new_runner())
 
     def listen(self, features: Features, cache: Cache, slot: int) -> None:
         """Make `features` what the decoder hears in `slot`."""
-        _set_frames(cache.frames, slot, features.counts)
+        lengths, bias = cache.frames
+        lengths[slot], bias[slot] = len(features.counts), -torch.inf
+        bias[slot, : len(features.counts)] = features.counts.log()
         for block, memory in zip(self.decoder, cache.memories, strict=True):
             self.backend.memorize(
                 memory, slot, self.backend.linear(features.frames, block.cross_kv)
@@ -118,30 +131,47 @@ class Network:
         rows: Rows,
         queries: list[Tensor] | None = None,
     ) -> Tensor:
-        """Hidden states for `tokens` [rows, count], each row's first at position `starts`.
+        """Hidden states for `tokens` [sequences, count], each one's first at position `starts`.
 
+        The slots in `rows` have the same number of sequences, one slot's after another's.
         Each layer's cross-attention queries are appended to `queries`, if given.
         """
-        ops = self.backend
+        ops, slots = self.backend, len(rows.slots)
+        lanes = rows.lanes(cache.lanes, len(tokens) // slots)
         positions = starts[:, None] + torch.arange(tokens.shape[1], device=self.device)
         x = self.embeddings[tokens].to(ops.dtype) + self.text_positions[positions]
         for block, memory, past in zip(self.decoder, cache.memories, cache.pasts, strict=True):
-            said = ops.attend_past(ops.linear(x, block.qkv), past, starts, rows)
+            said = ops.attend_past(ops.linear(x, block.qkv), past, starts, lanes)
             x = ops.linear(said, block.out, residual=x)
             query = ops.linear(x, block.cross_q)
             if queries is not None:
                 queries.append(query)
-            heard = ops.attend(query, memory, cache.frames, rows)
-            x = ops.linear(heard, block.cross_out, residual=x)
+            heard = ops.attend(query.view(slots, -1, x.shape[2]), memory, cache.frames, rows)
+            x = ops.linear(heard.reshape(x.shape), block.cross_out, residual=x)
             x = ops.mlp(x, block.up, block.down)
         return x
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.backend.linear(hidden, self.output)[..., : self.config.vocab_size].float()
 
+    def _encode(
+        self, audio_frames: int, thrift: Thrift, mel: Tensor, positions: Tensor, counts: Tensor
+    ) -> Features:
+        ops = self.backend
+        x = self._convolve(mel, positions, audio_frames + thrift.whole)
+        x += self.audio_positions.index_select(0, positions)
+        for depth, block in enumerate(self.encoder, start=1):
+            # The fastest attention kernels take no bias.
+            bias = counts.log() if len(counts) < AUDIO_POSITIONS else None
+            x = ops.linear(ops.attend_self(ops.linear(x, block.qkv), bias), block.out, residual=x)
+            x = ops.mlp(x, block.up, block.down)
+            if depth == thrift.merge_after:
+                x, counts = thrift.merge(x, counts, audio_frames)
+        return Features(x, counts)
+
     def _convolve(self, mel: Tensor, positions: Tensor, distinct: int) -> Tensor:
         """The two convolutions at `positions`. Past `distinct` frames the result stays the same."""
-        mel = mel[:, : 2 * distinct + 2].to(self.device, self.backend.dtype)
+        mel = mel[:, : 2 * distinct + 2].to(self.backend.dtype)
         x = functional.pad(mel, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)
         x = functional.gelu(functional.linear(x, self.mel_filter.flatten(1), self.mel_bias))
         triples = (
@@ -149,13 +179,3 @@ class Network:
         )
         kept = triples.index_select(0, positions.clamp(max=distinct - 1))
         return functional.gelu(self.backend.linear(kept[None], self.downsample))
-
-    def _new_frames(self, slots: int, capacity: int) -> Frames:
-        bias = torch.zeros(slots, capacity + -capacity % FRAME_GROUP, device=self.device)
-        return Frames(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
-
-
-def _set_frames(frames: Frames, slot: int, counts: Tensor) -> None:
-    frames.lengths[slot] = len(counts)
-    frames.bias[slot] = -torch.inf
-    frames.bias[slot, : len(counts)] = counts.log()

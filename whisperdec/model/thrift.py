@@ -16,6 +16,9 @@ from torch.nn import functional
 
 from whisperdec.model.config import AUDIO_POSITIONS, Config
 
+STEADY_STEP, WORTH_FOLDING = 250, 1000
+"""Frames. Past the second, attention without a bias is likely to gain more than folding does."""
+
 
 @dataclass(frozen=True)
 class Thrift:
@@ -46,6 +49,13 @@ class Thrift:
         kept = counts.nonzero()[:, 0]
         return x.index_select(1, kept), counts[kept]
 
+    def steadied(self, audio_frames: int) -> tuple[int, "Thrift"]:
+        """One of a few fixed shapes, none with fewer frames, for an encoder that is replayed."""
+        audio_frames += -audio_frames % STEADY_STEP
+        if audio_frames + self.whole >= WORTH_FOLDING:
+            return AUDIO_POSITIONS, EXACT
+        return audio_frames, replace(self, merge_after=0)
+
 
 EXACT = Thrift(whole=AUDIO_POSITIONS, stride=1)
 CAREFUL = Thrift(whole=200, stride=13)
@@ -59,7 +69,7 @@ WORTH_MERGING = 1000
 """Frames. Folding already makes shorter windows cheap, and merging is not quite free."""
 
 
-def safe_thrift(config: Config, audio_frames: int) -> Thrift:
+def safe_thrift(config: Config, audio_frames: int, merge: bool = True) -> Thrift:
     """As much as was measured to cost no accuracy on models of this shape."""
     thrift = MEASURED.get((config.width, config.encoder_layers, config.decoder_layers), CAREFUL)
-    return thrift if audio_frames >= WORTH_MERGING else replace(thrift, merge_after=0)
+    return thrift if merge and audio_frames >= WORTH_MERGING else replace(thrift, merge_after=0)

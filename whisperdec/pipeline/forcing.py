@@ -1,5 +1,6 @@
 """Timing given words in a window, by making the decoder read them."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +24,6 @@ MOST_TOKENS = TEXT_POSITIONS - 4
 """The prompt takes the other positions."""
 SHORTEST_TO_HALVE = 1.0
 """Seconds. Text that still does not fit in so short a window was never said in it."""
-LOGITS_AT_ONCE = 64
 
 
 class Given(NamedTuple):
@@ -65,22 +65,23 @@ class Forcer:
                 replace(word, start=start, end=end, probability=0.0)
                 for word, (start, end) in zip(words, spans, strict=True)
             ]
-        return [
-            Word(w.text, window.clock(w.start), window.clock(w.end), w.probability) for w in words
-        ]
+        return [word.on_clock(window) for word in words]
 
     def _with_probabilities(self, words: Sequence[Spoken], language: str) -> list[Spoken]:
-        special = self.prompter.special
-        prompt = self.prompter.reading_prompt(language)
         text = [token for word in words for token in word.tokens]
-        hidden = self.slot.read([*prompt, *text[:-1]])[len(prompt) - 1 :]
-        rows = (
-            row for part in hidden.split(LOGITS_AT_ONCE) for row in self.slot.network.logits(part)
-        )
-        chances = (
-            float(row[: special.eot].softmax(0)[token])
-            for row, token in zip(rows, text, strict=True)
-        )
+        own = logprobs(self.slot, self.prompter, language, text, among=self.prompter.special.eot)
+        chances = map(math.exp, own)
         return [
             replace(word, probability=fmean(islice(chances, len(word.tokens)))) for word in words
         ]
+
+
+def logprobs(
+    slot: Slot, prompter: Prompter, language: str, tokens: Sequence[int], among: int
+) -> list[float]:
+    """Of each token in turn, among the ids below `among`, for the audio in `slot`."""
+    parts = slot.predictions(prompter.prompt(language, timed=False), tokens[:-1])
+    rows = (row for logits in parts for row in logits[:, :among].log_softmax(dim=1))
+    return torch.stack(
+        [row[token].clone() for row, token in zip(rows, tokens, strict=True)]
+    ).tolist()

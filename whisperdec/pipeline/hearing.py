@@ -22,7 +22,8 @@ class Hearing:
     def __init__(self, window: Window, slot: Slot, prompter: Prompter) -> None:
         self.window, self.slot, self.prompter = window, slot, prompter
         self._frames = frame_count(window)
-        self._encode(safe_thrift(slot.network.config, self._frames))
+        merge = prompter.options.preset != "accurate"
+        self._encode(safe_thrift(slot.network.config, self._frames, merge))
 
     def of(self, window: Window) -> "Hearing":
         """Move on to another window in the same slot."""
@@ -43,13 +44,16 @@ class Hearing:
             return []
         special = self.prompter.special
         text = [token for word in words for token in word.tokens if token < special.eot]
-        prompt = self.prompter.reading_prompt(language)
+        prompt = self.prompter.prompt(language, timed=False)
         attention = attention_to_audio(self.slot, self._counts, prompt, text, self._frames)
         return time_words(words, attention, self.voice)
 
     def _encode(self, thrift: Thrift) -> None:
         network = self.slot.network
-        mel = window_mel(torch.from_numpy(self.window.samples), network.config.mel_bins)
+        device = network.device if network.runner.steady else None
+        mel = window_mel(
+            torch.as_tensor(self.window.samples, device=device), network.config.mel_bins
+        )
         features = network.encode(mel, self._frames, thrift)
         self.slot.listen(features)
         encoded = features.frames[0].repeat_interleave(features.counts, dim=0)[: self._frames]

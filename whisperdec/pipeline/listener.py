@@ -7,7 +7,7 @@ from itertools import compress, groupby
 
 from whisperdec.audio.windows import Window
 from whisperdec.decoding import stopping
-from whisperdec.decoding.loop import Job
+from whisperdec.decoding.request import Job
 from whisperdec.pipeline import evidence
 from whisperdec.pipeline.evidence import Detected
 from whisperdec.pipeline.hearing import Hearing
@@ -31,6 +31,8 @@ Aligner = Callable[[list[Spoken], Hearing, str], list[Spoken]]
 class Listener:
     prompter: Prompter
     aligner: Aligner | None = None
+    context: Sequence[int] = ()
+    prefix: Sequence[int] = ()
 
     def transcribe(
         self, hearing: Hearing, language: str | None, tries: int = SECOND_TRIES
@@ -45,7 +47,9 @@ class Listener:
         else:
             attempt = yield from self._attempt(window, spoken, options.temperature, voiced=False)
         if heard and self._runs_away(attempt) and window.duration >= SHORTEST_TO_HALVE:
-            return (yield from self._in_parts(hearing, window.halves(), language, tries))
+            first, second = window.halves()
+            found = yield from self.transcribe(hearing.of(first), language, tries)
+            return found + (yield from self._in_parts(hearing, [second], language, tries))
 
         words = hearing.time(self._words(attempt, spoken), spoken)
         if attempt.result.stop_reason == stopping.TOKEN_LIMIT:
@@ -78,9 +82,12 @@ class Listener:
     def _in_parts(
         self, hearing: Hearing, parts: Sequence[Window], language: str | None, tries: int
     ) -> Job[Findings]:
+        """Parts that do not begin the transcript, and so have no prefix."""
         found: Findings = []
         for part in parts:
-            found += yield from self.transcribe(hearing.of(part), language, tries)
+            found += yield from replace(self, prefix=()).transcribe(
+                hearing.of(part), language, tries
+            )
         return found
 
     def _best_attempt(self, hearing: Hearing, language: str) -> Job[Attempt]:
@@ -93,18 +100,22 @@ class Listener:
                 attempt = yield from self._attempt(window, language, temperature, voiced=True)
             attempts.append(attempt)
             if not self._runs_away(attempt):
-                if attempt.result.avg_logprob >= options.logprob_threshold:
+                likely = attempt.result.avg_logprob >= options.logprob_threshold
+                if likely and not attempt.result.failed:
                     break
             elif len(attempts) == 1 and window.duration >= SHORTEST_TO_HALVE:
                 break  # Halving ends loops without sampling, and keeps what is really repeated.
-        return max(attempts, key=lambda a: (not self._runs_away(a), a.result.avg_logprob))
+        return max(attempts, key=self._rank)
+
+    def _rank(self, attempt: Attempt) -> tuple[bool, bool, float]:
+        return not self._runs_away(attempt), not attempt.result.failed, attempt.result.avg_logprob
 
     def _attempt(
         self, window: Window, language: str, temperature: float, voiced: bool
     ) -> Job[Attempt]:
         # Where there may be no speech, a prompt would only leak into the text.
-        context = self.prompter.initial_prompt if voiced else []
-        request = self.prompter.request(language, context, temperature, window.offset)
+        prompt = self.prompter.prompt(language, self.context if voiced else ())
+        request = self.prompter.request(prompt, temperature, window.offset, self.prefix)
         request = replace(
             request,
             stop_rules=[stopping.Repetition(self.prompter.special.eot), *request.stop_rules],

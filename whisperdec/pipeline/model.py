@@ -1,63 +1,42 @@
 """The public model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, Literal, cast, overload
 
 import torch
 
-from whisperdec.audio.source import Audio, Source
-from whisperdec.audio.windows import Window, cut_windows
-from whisperdec.decoding.loop import Loop
+from whisperdec.audio.arrays import Array, is_array
+from whisperdec.audio.source import SAMPLE_RATE, Audio, Source
+from whisperdec.audio.windows import Window
+from whisperdec.caption import Caption
 from whisperdec.decoding.slot import Slot
 from whisperdec.decoding.stack import build_stack
 from whisperdec.decoding.state import Processor
 from whisperdec.errors import AudioError, OptionError
-from whisperdec.model.checkpoint import Checkpoint
-from whisperdec.model.loading import build_network, choose_device, choose_precision
-from whisperdec.model.network import Network
 from whisperdec.options import Hardware, Options
-from whisperdec.pipeline import schedule
+from whisperdec.pipeline import generation
 from whisperdec.pipeline.alignment import Alignment
-from whisperdec.pipeline.ctc_aligner import CtcAligner
+from whisperdec.pipeline.captioning import captions
+from whisperdec.pipeline.engine import Engine, Updates
 from whisperdec.pipeline.forcing import Forcer
-from whisperdec.pipeline.listener import Listener
-from whisperdec.pipeline.prompting import Prompter
-from whisperdec.pipeline.reference import Reference
-from whisperdec.pipeline.schedule import Update
+from whisperdec.pipeline.generation import Encoded, Prompt
+from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.language import with_language_sample
+from whisperdec.pipeline.scoring import scored_tokens
 from whisperdec.pipeline.script import Script, Text
-from whisperdec.pipeline.spool import SpooledAudio, replay
-from whisperdec.pipeline.windowed import Windowed
-from whisperdec.timing.wav2vec2 import Wav2Vec2
-from whisperdec.tokenizer import Tokenizer
+from whisperdec.score import Score
 from whisperdec.transcript import Segment, Transcript
 
 LISTENING_SHARE = 0.6
 """Of the work of aligning, for progress bars."""
 
 
-class Model:
+class Model(Engine):
     """A Whisper checkpoint on a device. Keyword `options` are the fields of `Options`."""
-
-    def __init__(
-        self, name: str | Path | None, hardware: Hardware, task: str = "transcribe"
-    ) -> None:
-        """With no `name`, take the best model for the device and the task."""
-        self.device = choose_device(hardware.device)
-        self.precision = choose_precision(hardware.precision, self.device)
-        if hardware.threads:
-            torch.set_num_threads(hardware.threads)
-        on_cuda = "large-v3" if task == "translate" else "turbo"
-        self.name = name or (on_cuda if self.device.type == "cuda" else "small")
-        self._hardware = hardware
-        self._checkpoint = Checkpoint.open(self.name)
-        self.config = self._checkpoint.config
-        self.tokenizer = Tokenizer.from_folder(self._checkpoint.vocabulary, self.config.vocab_size)
-        self.network = build_network(self._checkpoint, self.device, self.precision)
-        self._wav2vec2 = lru_cache(maxsize=1)(partial(Wav2Vec2, device=self.device))
 
     def transcribe(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
@@ -112,16 +91,69 @@ class Model:
             raise OptionError("words=False cannot be honoured: align always gives words")
         return self.alignment(audio, Script.of(text), Options.of(options), sample_rate)
 
+    def live(
+        self, pieces: "Iterable[bytes | Array]", *, sample_rate: int = SAMPLE_RATE, **options: Any
+    ) -> Iterator[Caption]:
+        """Captions for audio as it comes, in arrays or as mono 16-bit PCM."""
+        if isinstance(pieces, str | bytes | Path) or is_array(pieces):
+            raise OptionError("live takes pieces of audio: use stream for a whole recording")
+        return captions(self.open_live(Options.of(options), sample_rate), pieces)
+
+    def score(
+        self, audio: Source, text: Text, *, sample_rate: int | None = None, **options: Any
+    ) -> Score:
+        """The log-probability of each token of a text, which is given as it is to `align`."""
+        script, settings = Script.of(text), Options.of(options)
+        settings.only("score", "language", "task", "audio_track", "batch_size")
+        plan = self.windowed(settings)
+        with Audio(audio, sample_rate, track=settings.audio_track) as opened:
+            heard = self._heard(opened, settings)
+            if not heard.duration:
+                raise AudioError(f"{opened.name} holds no audio to score a text against")
+            windows, slot = plan.windows(opened.blocks()), Slot.alone(self.network)
+            tokens = scored_tokens(" ".join(script.lines), heard, windows, slot, plan.prompter)
+        return Score(tuple(tokens), heard.language or plan.prompter.languages[0])
+
+    @torch.inference_mode()
+    def detect_language(
+        self, audio: Source, *, sample_rate: int | None = None, **options: Any
+    ) -> dict[str, float]:
+        """Each language's probability, the likeliest first. Empty if nobody speaks."""
+        settings = Options.of(options)
+        settings.only("detect_language", "language", "audio_track", "clip_timestamps")
+        if not self.tokenizer.special.multilingual:
+            raise OptionError(f"{self.name} knows only English: use a model without .en")
+        plan = self.windowed(settings)
+        with Audio(audio, sample_rate, track=settings.audio_track) as opened:
+            pairs = with_language_sample(plan.windows(opened.blocks()))
+            sample = next((sample for _, sample in pairs if sample), None)
+        if sample is None:
+            return {}
+        chances = Hearing(sample, Slot.alone(self.network), plan.prompter).impression.languages
+        return dict(sorted(chances.items(), key=lambda item: -item[1]))
+
+    def encode(self, audio: Source, *, sample_rate: int | None = None) -> Encoded:
+        """Run the encoder on up to 30 s, for `generate` to decode as often as you like."""
+        with Audio(audio, sample_rate) as opened:
+            return generation.encode(self.network, opened)
+
+    def generate(
+        self, features: Encoded | Sequence[Encoded], prompt: Prompt = "", **options: Any
+    ) -> Any:
+        """Continue a prompt: tokens give `Tokens`, and text `GeneratedText`.
+
+        A list of features is decoded in one batch, and gives a list.
+        """
+        settings = Options.of(options)
+        settings.refuse("generate, which decodes one sequence", *generation.UNUSED)
+        each = features if isinstance(features, Sequence) else [features]
+        work = partial(generation.generation, self.prompter(settings), prompt)
+        outputs = self.perform([partial(work, encoded) for encoded in each], settings)
+        return outputs if each is features else outputs[0]
+
     def default_stack(self, **options: Any) -> list[Processor]:
         """The processors that these options stand for, to change and pass back as `stack`."""
-        return build_stack(Options.of(options), self.tokenizer)
-
-    def updates(
-        self, sources: Iterable[Source], options: Options, sample_rate: int | None = None
-    ) -> Iterator[Update]:
-        """The stream of segments, progress and outcomes that the other calls draw on."""
-        openers = (partial(Audio, source, sample_rate) for source in sources)
-        return self._run(openers, options)
+        return list(build_stack(Options.of(options), self.tokenizer).processors)
 
     def alignment(
         self,
@@ -134,59 +166,29 @@ class Model:
         """What `align` draws on. `progress` is told the fraction that is done."""
         if options.task != "transcribe" or options.preset == "reference":
             raise OptionError("align can neither translate nor use the reference preset")
-        prompter = Prompter(self.tokenizer, options)
-        aligner = self._aligner(prompter)
-        listening = replace(options, words=True, aligner="attention", aligner_model=None)
-        with TemporaryFile() as spool:
-            opener = partial(SpooledAudio, source, sample_rate, spool)
-            for update in _raising(self._run([opener], listening)):
-                if update.fraction:
-                    progress(LISTENING_SHARE * update.fraction)
-            heard = cast(Transcript, update.outcome)
+        options.refuse("align", "split_channels", "stop")
+        plan = self.windowed(options)
+        with Audio(source, sample_rate, track=options.audio_track) as audio:
+            heard = self._heard(audio, options, lambda done: progress(LISTENING_SHARE * done))
 
             def windows() -> Iterator[Window]:
-                for window in cut_windows(replay(spool)):
+                for window in plan.windows(audio.blocks()):
                     yield window
                     progress(LISTENING_SHARE + (1 - LISTENING_SHARE) * window.end / heard.duration)
 
-            forcer = Forcer(Slot(self.network, self.network.new_cache(1), 0), prompter, aligner)
+            forcer = Forcer(Slot.alone(self.network), plan.prompter, plan.aligner)
             transcript = Alignment(script.lines, heard, forcer, windows).transcript()
-        return aligner.conclude(transcript) if aligner else transcript
+        return plan.aligner.conclude(transcript) if plan.aligner else transcript
 
-    def _run(self, openers: Iterable[Callable[[], Audio]], options: Options) -> Iterator[Update]:
-        self._check(options)
-        prompter = Prompter(self.tokenizer, options)
-        aligner = self._aligner(prompter)
-        plan: schedule.Plan
-        if options.preset == "reference":
-            network, plan = self._float32_network, Reference(prompter)
-        else:
-            network, plan = self.network, Windowed(Listener(prompter, aligner))
-        loop = Loop(network, build_stack(options, self.tokenizer), options.batch_size)
-
-        def conclude(transcript: Transcript) -> Transcript:
-            return prompter.conclude(aligner.conclude(transcript) if aligner else transcript)
-
-        return schedule.run(openers, plan, conclude, loop)
-
-    def _aligner(self, prompter: Prompter) -> CtcAligner | None:
-        return CtcAligner(prompter, self._wav2vec2) if prompter.options.aligner == "ctc" else None
-
-    @cached_property
-    def _float32_network(self) -> Network:
-        if self.precision == "float32":
-            return self.network
-        if self._hardware.precision:
-            raise OptionError(f"the reference preset runs in float32, not {self.precision}")
-        return build_network(self._checkpoint, self.device, "float32")
-
-    def _check(self, options: Options) -> None:
-        # Turbo and the distilled models lost the skill with their decoder layers.
-        pruned = self.config.decoder_layers < self.config.encoder_layers
-        if options.task == "translate" and (pruned or not self.tokenizer.special.multilingual):
-            raise OptionError(f"{self.name} cannot translate: use small, medium or large-v3")
-        if any(token not in range(self.config.vocab_size) for token in options.suppress_tokens):
-            raise OptionError(f"suppress_tokens takes ids from 0 to {self.config.vocab_size - 1}")
+    def _heard(
+        self, audio: Audio, options: Options, progress: Callable[[float], None] = lambda done: None
+    ) -> Transcript:
+        """What is said and roughly when, to find a given text's place by."""
+        listening = replace(options, words=True, aligner="attention", aligner_model=None)
+        for update in _raising(self.updates([audio], listening)):
+            if update.fraction:
+                progress(update.fraction)
+        return cast(Transcript, update.outcome)
 
 
 def load(
@@ -195,9 +197,11 @@ def load(
     device: str | torch.device | None = None,
     precision: Literal["int8", "float32", "float16", "bfloat16"] | None = None,
     threads: int | None = None,
+    cuda_graphs: bool = False,
 ) -> Model:
     """Load a size such as "base", a hub id, a folder or a `.pt` file. See `Hardware`."""
-    return Model(name, Hardware(None if device is None else str(device), precision, threads))
+    named = None if device is None else str(device)
+    return Model(name, Hardware(named, precision, threads, cuda_graphs))
 
 
 def transcribe(
@@ -213,8 +217,9 @@ def transcribe(
     return loaded.transcribe(audio, sample_rate=sample_rate, **options)
 
 
-def _raising(updates: Iterator[Update]) -> Iterator[Update]:
-    for update in updates:
-        if isinstance(update.outcome, AudioError):
-            raise update.outcome
-        yield update
+def _raising(updates: Updates) -> Updates:
+    with closing(updates):
+        for update in updates:
+            if isinstance(update.outcome, AudioError):
+                raise update.outcome
+            yield update

@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from whisperdec.decoding.loop import Request, Result
+from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.decoding.request import Request, Result, Width
 from whisperdec.decoding.sampler import Sampling
 from whisperdec.decoding.slot import Slot
-from whisperdec.decoding.stopping import TokenLimit
+from whisperdec.decoding.stack import build_stack, build_stop_rules
 from whisperdec.errors import OptionError
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.options import Options
+from whisperdec.pipeline.context import Context
 from whisperdec.tokenizer import Tokenizer, language_code
 from whisperdec.transcript import Segment, Transcript
-
-MAX_TOKENS = TEXT_POSITIONS // 2
-MAX_CONTEXT = MAX_TOKENS - 1
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Attempt:
             avg_logprob=self.result.avg_logprob,
             compression_ratio=self.compression_ratio,
             no_speech_prob=impression.no_speech_prob,
+            stop_reason=str(self.result.stop_reason),
         )
 
 
@@ -61,8 +61,9 @@ class Prompter:
     def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
         self.tokenizer, self.special, self.options = tokenizer, tokenizer.special, options
         self.languages = self._candidates()
-        prompt = (options.initial_prompt or "").strip()
-        self.initial_prompt = tokenizer.encode(prompt, leading_space=True) if prompt else []
+        self.context = Context(tokenizer, options)
+        self.stack = build_stack(options, tokenizer)
+        self.stop_rules = build_stop_rules(options, tokenizer)
 
     @property
     def language(self) -> str | None:
@@ -71,11 +72,9 @@ class Prompter:
 
     def conclude(self, transcript: Transcript) -> Transcript:
         """Name the language, and own up to a prompt that was cut."""
-        notices = list(transcript.notices)
-        if len(self.initial_prompt) > MAX_CONTEXT:
-            notices.append(f"only the last {MAX_CONTEXT} tokens of the initial prompt were used")
+        notices = *transcript.notices, *self.context.notices
         language = self.language or _main_language(transcript.segments)
-        return replace(transcript, language=language, notices=tuple(notices))
+        return replace(transcript, language=language, notices=notices)
 
     def impression(self, slot: Slot, context: Sequence[int] = ()) -> Impression:
         hidden = slot.read([*self._framed(context), self.special.sot])
@@ -92,27 +91,34 @@ class Prompter:
             no_speech_prob=float(logits.softmax(0)[self.special.no_speech]),
         )
 
-    def request(
-        self, language: str, context: Sequence[int], temperature: float, offset: int
-    ) -> Request:
-        """The window's `offset` in its recording gives it a random stream of its own."""
-        options = self.options
-        prompt = [*self._framed(context), *self.special.start_sequence(language, options.task)]
-        seed = options.seed, offset, round(temperature * 1000)
-        limit = TokenLimit(min(MAX_TOKENS, TEXT_POSITIONS + 1 - len(prompt)))
-        return Request(prompt, Sampling(temperature, options.top_k, options.top_p, seed), [limit])
-
-    def reading_prompt(self, language: str) -> list[int]:
-        """What comes before a known text that the decoder is to read, without timestamps."""
+    def prompt(self, language: str, context: Sequence[int] = (), timed: bool = True) -> list[int]:
         start = self.special.start_sequence(language, self.options.task)
-        return [*start, self.special.no_timestamps]
+        return [*self._framed(context), *start, *([] if timed else [self.special.no_timestamps])]
+
+    def request(
+        self, prompt: Sequence[int], temperature: float, offset: int = 0, forced: Sequence[int] = ()
+    ) -> Request:
+        """The window's `offset` in samples gives it a random stream of its own."""
+        options = self.options
+        seed = options.seed, offset, round(temperature * 1000)
+        count = options.best_of if temperature else options.beams
+        return Request(
+            prompt,
+            self.stack,
+            limit=min(options.max_tokens, TEXT_POSITIONS + 1 - len(prompt)),
+            sampling=Sampling(temperature, options.top_k, options.top_p, seed),
+            width=Width(count, options.patience, options.length_penalty),
+            stop_rules=self.stop_rules,
+            forced=forced,
+            offset=offset / SAMPLE_RATE,
+        )
 
     def attempt(self, request: Request, result: Result) -> Attempt:
         text = self.tokenizer.decode(result.tokens).strip().encode()
         return Attempt(result, request.sampling.temperature, len(text) / len(zlib.compress(text)))
 
     def _framed(self, context: Sequence[int]) -> list[int]:
-        return [self.special.start_of_prev, *context[-MAX_CONTEXT:]] if context else []
+        return [self.special.start_of_prev, *context] if context else []
 
     def _candidates(self) -> Sequence[str]:
         options, special = self.options, self.special

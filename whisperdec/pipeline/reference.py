@@ -16,107 +16,118 @@ from torch import Tensor
 from torch.nn import functional
 
 from whisperdec.audio import mel
-from whisperdec.audio.source import SAMPLE_RATE, Audio
-from whisperdec.decoding.loop import Job
+from whisperdec.audio.chunks import Samples
+from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.decoding.loop import Work
+from whisperdec.decoding.request import Job
 from whisperdec.decoding.slot import Slot
-from whisperdec.pipeline.prompting import MAX_CONTEXT, Attempt, Prompter
-from whisperdec.pipeline.schedule import Piece, Work
+from whisperdec.pipeline.plan import Piece
+from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.tokenizer import SpecialTokens
-from whisperdec.transcript import Skipped
+from whisperdec.transcript import Skipped, Transcript
 
 FRAME_RATE = SAMPLE_RATE // mel.HOP
 FULL_SCALE = 2**15
-CONTEXT_TEMPERATURE = 0.5
-"""Text sampled any hotter is not passed on as context."""
 
 
 class Reference:
+    sequential = True
+
     def __init__(self, prompter: Prompter) -> None:
         self.prompter, self.options = prompter, prompter.options
 
-    def __call__(self, audio: Audio) -> Iterator[Work]:
-        scaled = (np.rint(block * FULL_SCALE) for block in audio.blocks())
-        blocks = [block.clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16) for block in scaled]
-        if blocks:
-            yield partial(self._job, torch.from_numpy(np.concatenate(blocks)))
-
-    def _job(self, samples: Tensor, emit: Callable[[Piece], None], slot: Slot) -> Job[None]:
-        prompter, network = self.prompter, slot.network
-        spectrogram = _Spectrogram(samples, network.config.mel_bins)
-        frames, duration = len(samples) // mel.HOP, len(samples) / SAMPLE_RATE
-        if (language := prompter.language) is None:
-            slot.listen(network.encode(spectrogram.window(0, mel.WINDOW_FRAMES)))
-            language = prompter.impression(slot).language
-
-        seek, context = 0, prompter.initial_prompt
-        while seek < frames:
-            size = min(mel.WINDOW_FRAMES, frames - seek)
-            slot.listen(network.encode(spectrogram.window(seek, size)))
-            impression = prompter.impression(slot, context)
-            attempt, silent = yield from self._decode(
-                language, context, seek, impression.no_speech_prob
-            )
-            tokens = attempt.result.tokens
-            spans, advance = ([], size) if silent else _split(tokens, size, prompter.special)
-
-            segments, skipped = [], []
-            if silent:
-                skipped.append(Skipped(seek / FRAME_RATE, (seek + size) / FRAME_RATE, "no speech"))
-            for span in spans:
-                text = prompter.tokenizer.decode(span.tokens)
-                if span.start == span.end or not text.strip():
-                    continue
-                context = [*context, *span.tokens][-MAX_CONTEXT:]
-                start, end = (min((seek + at) / FRAME_RATE, duration) for at in span[:2])
-                if start == end:
-                    skipped.append(Skipped(start, end, "past the end of the audio", text))
-                    continue
-                segment = attempt.segment(language, seek, impression)
-                segments.append(
-                    replace(segment, start=start, end=end, text=text, tokens=tuple(span.tokens))
+    def works(
+        self, blocks: Iterator[Samples], latest: Callable[[], Piece]
+    ) -> Iterator[Work[Piece]]:
+        scaled = (np.rint(block * FULL_SCALE).clip(-FULL_SCALE, FULL_SCALE - 1) for block in blocks)
+        parts = (block.astype(np.int16) for block in scaled)
+        recording = _Spectrogram(torch.from_numpy(np.concatenate([np.empty(0, np.int16), *parts])))
+        frames = len(recording.samples) // mel.HOP
+        for clip in self.options.clips:
+            start, end = (round(min(time * FRAME_RATE, frames)) for time in clip)
+            while (seek := max(round(latest().until * FRAME_RATE), start)) < end:
+                yield partial(
+                    self._job, recording, seek, min(mel.WINDOW_FRAMES, end - seek), latest()
                 )
-            if attempt.temperature > CONTEXT_TEMPERATURE and not silent:
-                context = []
-            seek += advance
-            emit(Piece(min(seek / FRAME_RATE, duration), tuple(segments), tuple(skipped)))
-        emit(Piece(duration))
+
+    def conclude(self, transcript: Transcript) -> Transcript:
+        return self.prompter.conclude(transcript)
+
+    def _job(
+        self, recording: "_Spectrogram", seek: int, size: int, before: Piece, slot: Slot
+    ) -> Job[Piece]:
+        prompter, network, bins = self.prompter, slot.network, slot.network.config.mel_bins
+        if not (language := prompter.language or before.language):
+            slot.listen(network.encode(recording.window(0, mel.WINDOW_FRAMES, bins)))
+            language = prompter.impression(slot).language
+        slot.listen(network.encode(recording.window(seek, size, bins)))
+        prefix = prompter.context.prefix if before.history is None else []
+        context = prompter.context.tokens(before.history, prefix)
+        impression = prompter.impression(slot, context)
+        attempt, silent = yield from self._decode(
+            prompter.prompt(language, context), prefix, seek, impression.no_speech_prob
+        )
+
+        def clock(frame: int) -> float:
+            return min((seek + frame) / FRAME_RATE, len(recording.samples) / SAMPLE_RATE)
+
+        if silent:
+            skipped = [Skipped(clock(0), clock(size), "no speech")]
+            return Piece(clock(size), (), tuple(skipped), language, before.history)
+        spans, advance = _split(attempt.result.tokens, size, prompter.special)
+        template, segments, skipped, kept = attempt.segment(language, seek, impression), [], [], []
+        for span in spans:
+            text = prompter.tokenizer.decode(span.tokens)
+            if span.start == span.end or not text.strip():
+                continue
+            kept += span.tokens
+            start, end, tokens = clock(span.start), clock(span.end), tuple(span.tokens)
+            if start == end:
+                skipped.append(Skipped(start, end, "past the end of the audio", text))
+            else:
+                segments.append(replace(template, start=start, end=end, text=text, tokens=tokens))
+        history = prompter.context.after(before.history, kept, attempt.temperature)
+        return Piece(clock(advance), tuple(segments), tuple(skipped), language, history)
 
     def _decode(
-        self, language: str, context: Sequence[int], seek: int, no_speech_prob: float
+        self, prompt: Sequence[int], prefix: Sequence[int], seek: int, no_speech_prob: float
     ) -> Job[tuple[Attempt, bool]]:
         """The first good attempt or else the last, and whether the window counts as silent."""
         options = self.options
+        doubtful = no_speech_prob > options.no_speech_threshold
         for temperature in options.temperatures:
-            request = self.prompter.request(language, context, temperature, seek)
+            request = self.prompter.request(prompt, temperature, seek * mel.HOP, prefix)
+            # There is no detector here, so the model's own doubt is all that keeps hotwords out.
+            request = replace(request, speech_end=0.0 if doubtful else request.audio_end)
             attempt = self.prompter.attempt(request, (yield request))
             unlikely = attempt.result.avg_logprob < options.logprob_threshold
-            silent = unlikely and no_speech_prob > options.no_speech_threshold
-            if silent or not (
-                unlikely or attempt.compression_ratio > options.compression_ratio_threshold
-            ):
+            too_regular = attempt.compression_ratio > options.compression_ratio_threshold
+            if (unlikely and doubtful) or not (unlikely or too_regular or attempt.result.failed):
                 break
-        return attempt, silent
+        return attempt, unlikely and doubtful
 
 
 class _Spectrogram:
     """The mel of a whole recording, computed a window at a time."""
 
-    def __init__(self, samples: Tensor, bins: int) -> None:
-        self.samples, self.bins = samples, bins
-        starts = range(0, (len(samples) + mel.FFT_SIZE) // mel.HOP, mel.WINDOW_FRAMES)
-        self.peak = torch.stack([self._power(start).max() for start in starts]).max()
+    def __init__(self, samples: Tensor) -> None:
+        self.samples = samples
+        self._peak: Tensor | None = None
 
-    def window(self, start: int, size: int) -> Tensor:
+    def window(self, start: int, size: int, bins: int) -> Tensor:
         """Padded with mel values of 0.0, which is not silence."""
-        levels = mel.compress(self._power(start)[:, :size], self.peak)
+        if self._peak is None:
+            starts = range(0, (len(self.samples) + mel.FFT_SIZE) // mel.HOP, mel.WINDOW_FRAMES)
+            self._peak = torch.stack([self._power(each, bins).max() for each in starts]).max()
+        levels = mel.compress(self._power(start, bins)[:, :size], self._peak)
         return functional.pad(levels, (0, mel.WINDOW_FRAMES - size))
 
-    def _power(self, start: int) -> Tensor:
+    def _power(self, start: int, bins: int) -> Tensor:
         reach = mel.FFT_SIZE // mel.HOP
         lead = min(start, reach)
         length = (lead + mel.WINDOW_FRAMES + reach) * mel.HOP
         samples = self.samples[(start - lead) * mel.HOP :][:length] / FULL_SCALE
-        power = mel.mel_power(functional.pad(samples, (0, length - len(samples))), self.bins)
+        power = mel.mel_power(functional.pad(samples, (0, length - len(samples))), bins)
         return power[:, lead : lead + mel.WINDOW_FRAMES]
 
 

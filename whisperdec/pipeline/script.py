@@ -10,16 +10,14 @@ from whisperdec.errors import TextError
 from whisperdec.export import FORMATS
 from whisperdec.export.clock import MILLISECOND, snap
 from whisperdec.pipeline.subtitles import Subtitles
+from whisperdec.textfile import checked_text, read_text
 from whisperdec.transcript import Segment, Skipped, Transcript
 
-MAX_CHARACTERS = 2_000_000
-"""Over thirty hours of English."""
 NOT_SPOKEN = "not spoken"
 
 _SUBTITLE_FORMATS = ("srt", "vtt")
 _READABLE = ("txt", *_SUBTITLE_FORMATS)
 _FILE_NAME = re.compile(rf"\S+\.(?:{'|'.join(_READABLE)})", re.IGNORECASE)
-_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
 Text: TypeAlias = "str | os.PathLike[str] | Script"
 
@@ -42,7 +40,7 @@ class Script:
             raise TextError(f"the script must be a string or a Path, not {type(text).__name__}")
         if _FILE_NAME.fullmatch(text):
             raise TextError(f"a string is the script itself: to read a file, pass Path({text!r})")
-        return cls._parse(text.removeprefix("\ufeff"), "the script")
+        return cls._parse(checked_text(text.removeprefix("\ufeff"), "the script"), "the script")
 
     def retimed(self, transcript: Transcript) -> str:
         """The subtitles that this script was read from, with the times of its alignment."""
@@ -63,24 +61,13 @@ class Script:
         format = path.suffix[1:].lower()
         if format in FORMATS and format not in _READABLE:
             raise TextError(f"cannot align {path}: the script must be TXT, SRT or VTT")
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_CHARACTERS + 1)
-        except OSError as error:
-            raise TextError(f"cannot read {path}: {error.strerror}") from error
-        except UnicodeDecodeError as error:
-            raise TextError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-        script = cls._parse(text, str(path))
+        script = cls._parse(read_text(path), str(path))
         if format in _SUBTITLE_FORMATS and not script.subtitles:
             raise TextError(f"{path} has no cues: if it is plain text, name it .txt")
         return script
 
     @classmethod
     def _parse(cls, text: str, name: str) -> "Script":
-        if len(text) > MAX_CHARACTERS:
-            raise TextError(f"{name} is over {MAX_CHARACTERS:,} characters: align it in parts")
-        if _NOT_TEXT.search(text):
-            raise TextError(f"{name} is not UTF-8 text: save it as UTF-8")
         lines = [line.strip() for line in text.splitlines()]
         if subtitles := Subtitles.parse(lines, name):
             lines = [cue.text for cue in subtitles.cues]

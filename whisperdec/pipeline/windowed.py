@@ -1,18 +1,26 @@
-"""The default preset: windows cut at pauses, each transcribed on its own."""
+"""The default and accurate presets: windows cut at pauses, each transcribed on its own."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from whisperdec.audio.source import Audio
+import torch
+
+from whisperdec.audio.chunks import Samples
+from whisperdec.audio.clips import clipped
 from whisperdec.audio.windows import Window, cut_windows
-from whisperdec.decoding.loop import Job
+from whisperdec.decoding.loop import Work
+from whisperdec.decoding.request import Job
 from whisperdec.decoding.slot import Slot
+from whisperdec.pipeline.context import History
+from whisperdec.pipeline.ctc_aligner import CtcAligner
+from whisperdec.pipeline.evidence import Detected, detected
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.language import by_language, stretches, with_language_sample
 from whisperdec.pipeline.listener import Findings, Listener
-from whisperdec.pipeline.schedule import Piece, Work
-from whisperdec.transcript import Segment, Skipped
+from whisperdec.pipeline.plan import Piece
+from whisperdec.pipeline.prompting import Prompter
+from whisperdec.transcript import Segment, Skipped, Transcript
 
 
 @dataclass
@@ -22,37 +30,67 @@ class _Language:
     code: str | None
 
 
-@dataclass(frozen=True)
 class Windowed:
-    listener: Listener
+    def __init__(
+        self, prompter: Prompter, aligner: CtcAligner | None, device: torch.device
+    ) -> None:
+        """Speech is detected on `device`."""
+        self.prompter, self.aligner, self._device = prompter, aligner, device
+        self.sequential = prompter.options.conditions
 
-    def __call__(self, audio: Audio) -> Iterator[Work]:
-        prompter, windows = self.listener.prompter, cut_windows(audio.blocks())
-        language = _Language(prompter.language)
-        if language.code or prompter.options.multilingual:
-            return (partial(self._job, language, window, None) for window in windows)
-        return (partial(self._job, language, *pair) for pair in with_language_sample(windows))
+    def works(
+        self, blocks: Iterator[Samples], latest: Callable[[], Piece]
+    ) -> Iterator[Work[Piece]]:
+        done, prefix = latest(), self.prompter.context.prefix
+        language = _Language(self.prompter.language or done.language)
+        for window, sample in self._with_samples(self.windows(blocks)):
+            speaks = detected(window) >= Detected.A_WORD
+            # Windows that are done are cut again, since each cut depends on those before.
+            if window.end > done.until:
+                history = latest().history if self.sequential else None
+                yield partial(
+                    self._job, window, sample, language, history, prefix if speaks else []
+                )
+            prefix = [] if speaks else prefix
+
+    def windows(self, blocks: Iterator[Samples]) -> Iterator[Window]:
+        for offset, own in clipped(blocks, self.prompter.options.clips):
+            yield from cut_windows(own, offset, self._device)
+
+    def conclude(self, transcript: Transcript) -> Transcript:
+        aligned = self.aligner.conclude(transcript) if self.aligner else transcript
+        return self.prompter.conclude(aligned)
+
+    def _with_samples(self, windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:
+        if self.prompter.language or self.prompter.options.multilingual:
+            return ((window, None) for window in windows)
+        return with_language_sample(windows)
 
     def _job(
         self,
-        language: _Language,
         window: Window,
         sample: Window | None,
-        emit: Callable[[Piece], None],
+        language: _Language,
+        history: History,
+        prefix: Sequence[int],
         slot: Slot,
-    ) -> Job[None]:
+    ) -> Job[Piece]:
         found: Findings = []
-        if not window.is_blank:
-            hear = lru_cache(maxsize=1)(
-                partial(Hearing, slot=slot, prompter=self.listener.prompter)
+        hear = lru_cache(maxsize=1)(partial(Hearing, slot=slot, prompter=self.prompter))
+        parts = [] if window.is_blank else self._parts(window, sample, language, hear)
+        settled, context = language.code, self.prompter.context
+        for part, code in parts:
+            listener = Listener(
+                self.prompter, self.aligner, context.tokens(history, prefix), prefix
             )
-            for part, code in self._parts(window, sample, language, hear):
-                found += yield from self.listener.transcribe(hear(part), code)
-        segments = [item for item in found if isinstance(item, Segment)]
-        if not self.listener.prompter.options.gives_words:
-            segments = [replace(segment, words=()) for segment in segments]
-        skipped = [item for item in found if isinstance(item, Skipped)]
-        emit(Piece(window.end, tuple(segments), tuple(skipped)))
+            found += yield from listener.transcribe(hear(part), code)
+            prefix = []
+        segments = tuple(item for item in found if isinstance(item, Segment))
+        skipped = tuple(item for item in found if isinstance(item, Skipped))
+        if segments:
+            tokens = (token for segment in segments for token in segment.tokens)
+            history = context.after(history, tokens, max(s.temperature for s in segments))
+        return Piece(window.end, segments, skipped, settled, history)
 
     def _parts(
         self,
@@ -62,7 +100,7 @@ class Windowed:
         hear: Callable[[Window], Hearing],
     ) -> Sequence[tuple[Window, str | None]]:
         """The window, or its parts in different languages, each with its language if known."""
-        if self.listener.prompter.options.multilingual and window.has_speech:
+        if self.prompter.options.multilingual and window.has_speech:
             parts = stretches(window)
             chances = [hear(part).impression.languages for part in parts]
             labelled = by_language(parts, chances, language.code)

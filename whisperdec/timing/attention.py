@@ -34,10 +34,9 @@ def attention_to_audio(
 
     `counts` says how many of the window's frames each of the slot's stands for.
     """
-    by_layer: list[Tensor] = []
-    slot.read([*prompt, *text[:-1]], by_layer)
+    by_layer = slot.queries([*prompt, *text[:-1]])
     later = range(len(by_layer) // 2, len(by_layer))
-    queries = torch.cat([by_layer[layer][0, len(prompt) - 1 :] for layer in later], dim=1)
+    queries = torch.cat([by_layer[layer][len(prompt) - 1 :] for layer in later], dim=1)
     queries = queries.unflatten(1, (-1, HEAD_WIDTH)).transpose(0, 1).float()
     bias, owners = counts.log(), torch.repeat_interleave(counts)[:frames]
     keys = torch.cat([slot.keys(layer) for layer in later])

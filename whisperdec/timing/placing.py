@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
 from whisperdec.timing.matching import Match, bare, match, size
-from whisperdec.timing.segments import SEGMENT_PAUSE
-from whisperdec.transcript import Word
+from whisperdec.transcript import SEGMENT_PAUSE, Word
 
 LIKELY_SHARE = 0.4
 """Of a line's letters. So many matches say where it is; fewer come about by chance."""

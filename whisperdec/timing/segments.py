@@ -9,10 +9,7 @@ from statistics import fmean
 from whisperdec.audio.windows import Window
 from whisperdec.timing.words import Spoken
 from whisperdec.tokenizer import Tokenizer
-from whisperdec.transcript import Segment, Word
-
-SEGMENT_PAUSE = 1.0
-"""Seconds of pause that no segment spans."""
+from whisperdec.transcript import SEGMENT_PAUSE, Segment
 
 
 def into_words(
@@ -48,10 +45,7 @@ def into_phrases(
 
 def into_segment(phrase: Sequence[Spoken], window: Window, template: Segment) -> Segment:
     """Put a phrase on the recording's clock. It takes all else from `template`."""
-    words = tuple(
-        Word(word.text, window.clock(word.start), window.clock(word.end), word.probability)
-        for word in phrase
-    )
+    words = tuple(word.on_clock(window) for word in phrase)
     return replace(
         template,
         start=words[0].start,

@@ -37,7 +37,7 @@ class Voice:
     def of(cls, window: Window, mel: Tensor, encoded: Tensor) -> "Voice":
         frames = frame_count(window)
         power = 10 ** (4 * mel[RUMBLE_BINS:, : 2 * frames] - 4)
-        level = 10 * power.sum(dim=0).view(-1, 2).amax(dim=1).log10()
+        level = 10 * power.sum(dim=0).view(-1, 2).amax(dim=1).log10().cpu()
         middles = (np.arange(frames) + 0.5) * TIMESTAMP_STEP
         voiced = np.interp(
             middles, (np.arange(len(window.voice)) + 0.5) * FRAME_SECONDS, window.voice

@@ -6,10 +6,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from whisperdec.audio.windows import Window
 from whisperdec.timing.attention import Attention
 from whisperdec.timing.path import Scores, best_path
 from whisperdec.timing.voice import Voice
 from whisperdec.tokenizer import TIMESTAMP_STEP
+from whisperdec.transcript import Word
 
 ATTENTION_LEAD = 2
 """Frames by which attention runs ahead of the sound."""
@@ -50,6 +52,9 @@ class Spoken:
     @property
     def ends_clause(self) -> bool:
         return not self.sounded[-1]
+
+    def on_clock(self, window: Window) -> Word:
+        return Word(self.text, window.clock(self.start), window.clock(self.end), self.probability)
 
 
 def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> list[Spoken]:

@@ -66,6 +66,15 @@ class Int8Backend:
         kernels.linear_gelu(*rows, up.codes, up.scales, up.bias, *hidden)
         return _linear(hidden, down, x, x.shape)
 
+    def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
+        length, heads = qkv.shape[1], qkv.shape[2] // (3 * HEAD_WIDTH)
+        bias = torch.zeros(length) if bias is None else bias
+        bias = functional.pad(bias, (0, -length % GROUP), value=-torch.inf)
+        memory = self.new_memory(1, heads, len(bias))
+        self.memorize(memory, 0, qkv)
+        frames = Frames(torch.tensor([length]), bias[None])
+        return self.attend(qkv, memory, frames, backend.Rows.of([0], self.device))
+
     def new_memory(self, slots: int, heads: int, capacity: int) -> Memory:
         keys = _new_panels((slots, heads), capacity, 1, HEAD_WIDTH)
         values = _new_panels((slots, heads), HEAD_WIDTH, capacity // GROUP, GROUP)
@@ -94,12 +103,12 @@ class Int8Backend:
         kernels.attend(queries.numpy(), rows.slots.numpy(), *memory, bias, lengths, out)
         return torch.from_numpy(out)
 
-    def new_past(self, slots: int, heads: int) -> Array:
-        return torch.empty(2, slots, heads, TEXT_POSITIONS, HEAD_WIDTH, dtype=self.dtype).numpy()
+    def new_past(self, lanes: int, heads: int) -> Tensor:
+        return torch.empty(2, lanes, heads, TEXT_POSITIONS, HEAD_WIDTH, dtype=self.dtype)
 
-    def attend_past(self, qkv: Tensor, past: Array, starts: Tensor, rows: backend.Rows) -> Tensor:
+    def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: backend.Rows) -> Tensor:
         out = np.empty((*qkv.shape[:2], qkv.shape[2] // 3), np.float32)
-        kernels.attend_past(qkv.numpy(), rows.slots.numpy(), starts.numpy(), *past, out)
+        kernels.attend_past(qkv.numpy(), rows.slots.numpy(), starts.numpy(), *past.numpy(), out)
         return torch.from_numpy(out)
 
 

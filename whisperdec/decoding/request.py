@@ -1,0 +1,78 @@
+"""What a job asks of the loop, and what it gets back."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from whisperdec.decoding.sampler import Sampling
+from whisperdec.decoding.state import Stack
+from whisperdec.decoding.stopping import END_OF_TEXT, TOKEN_LIMIT, Failure, StopRule
+
+
+@dataclass(frozen=True)
+class Width:
+    """How many sequences are tried at once: beams at temperature zero, or else draws."""
+
+    count: int = 1
+    patience: float = 1.0
+    length_penalty: float | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Sequence[int]
+    stack: Stack
+    limit: int
+    """The most tokens that the result may have."""
+    sampling: Sampling = field(default_factory=Sampling)
+    width: Width = field(default_factory=Width)
+    stop_rules: Sequence[StopRule] = ()
+    forced: Sequence[int] = ()
+    """Tokens that the result begins with, and that processors see as sampled."""
+    draft: Sequence[int] = ()
+    """A guess at the tokens that follow, checked in one pass. It only saves time."""
+    offset: float = 0.0
+    """Seconds of the recording before the window."""
+    audio_end: float = 30.0
+    speech_end: float = 0.0
+
+    @property
+    def uses_beams(self) -> bool:
+        return self.width.count > 1 and not self.sampling.temperature
+
+
+@dataclass
+class Result:
+    tokens: list[int] = field(default_factory=list)
+    """Without the prompt and without end-of-text."""
+    logprobs: list[float] = field(default_factory=list)
+    """Of each token, and then of end-of-text if that came."""
+    stop_reason: str | None = None
+
+    @property
+    def avg_logprob(self) -> float:
+        return sum(self.logprobs) / (len(self.tokens) + 1)
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.stop_reason, Failure)
+
+    def copy(self) -> "Result":
+        return Result(self.tokens.copy(), self.logprobs.copy(), self.stop_reason)
+
+    def add(self, token: int, logprob: float, request: Request) -> None:
+        """Take one more token, unless the sequence has stopped."""
+        if self.stop_reason:
+            return
+        self.logprobs.append(logprob)
+        if token == request.stack.special.eot:
+            self.stop_reason = END_OF_TEXT
+            return
+        self.tokens.append(token)
+        reasons = filter(None, (rule(self.tokens) for rule in request.stop_rules))
+        self.stop_reason = next(reasons, TOKEN_LIMIT if len(self.tokens) >= request.limit else None)
+
+
+T = TypeVar("T")
+Job = Generator[Request, Result, T]
+"""Holds a slot. It yields a request for each sequence that it wants, and is sent the result."""

@@ -1,0 +1,134 @@
+"""A checkpoint on a device, and the loops that all calls and threads share."""
+
+import threading
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, nullcontext
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from whisperdec.audio.detector import CPU
+from whisperdec.decoding.loop import Loop, Work
+from whisperdec.errors import OptionError
+from whisperdec.model.checkpoint import Checkpoint
+from whisperdec.model.loading import batch_size_for, build_network, choose_device, choose_precision
+from whisperdec.model.network import Network
+from whisperdec.options import Hardware, Options
+from whisperdec.pipeline import schedule
+from whisperdec.pipeline.ctc_aligner import CtcAligner
+from whisperdec.pipeline.live import Live
+from whisperdec.pipeline.plan import Plan
+from whisperdec.pipeline.prompting import Prompter
+from whisperdec.pipeline.recording import Input, Recording, Update
+from whisperdec.pipeline.reference import Reference
+from whisperdec.pipeline.windowed import Windowed
+from whisperdec.timing.wav2vec2 import Wav2Vec2
+from whisperdec.tokenizer import Tokenizer
+
+T = TypeVar("T")
+Updates = Generator[Update, None, None]
+
+READERS = 8
+"""Recordings that are read at once, each on a thread, to keep CUDA graphs fed."""
+
+
+class Engine:
+    def __init__(
+        self, name: str | Path | None, hardware: Hardware, task: str = "transcribe"
+    ) -> None:
+        """With no `name`, take the best model for the device and the task."""
+        self.device = choose_device(hardware.device)
+        self.precision = choose_precision(hardware.precision, self.device)
+        if hardware.threads:
+            torch.set_num_threads(hardware.threads)
+        on_cuda = "large-v3" if task == "translate" else "turbo"
+        self.name = name or (on_cuda if self.device.type == "cuda" else "small")
+        self._hardware = hardware
+        self._checkpoint = Checkpoint.open(self.name)
+        self.config = self._checkpoint.config
+        self.tokenizer = Tokenizer.from_folder(self._checkpoint.vocabulary, self.config.vocab_size)
+        self._build = partial(
+            build_network, self._checkpoint, self.device, cuda_graphs=hardware.cuda_graphs
+        )
+        self.network = self._build(self.precision)
+        self._wav2vec2 = lru_cache(maxsize=1)(partial(Wav2Vec2, device=self.device))
+        self._loops, self._choosing = lru_cache(maxsize=2)(_new_loop), threading.Lock()
+
+    def updates(
+        self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
+    ) -> Updates:
+        """The stream of segments, progress and outcomes that the other calls draw on."""
+        return (update for update in self.turns(sources, options, sample_rate) if update)
+
+    def turns(
+        self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
+    ) -> Generator[Update | None, None, None]:
+        """`updates`, with None after each small piece of work, for one thread to serve many."""
+        reference = options.preset == "reference"
+        plan: Plan = Reference(self.prompter(options)) if reference else self.windowed(options)
+        return self._turns(sources, sample_rate, plan, self.loop(options))
+
+    def open_live(self, options: Options, sample_rate: int) -> Live:
+        return Live(self.prompter(options), self.loop(options), sample_rate)
+
+    def perform(self, works: Sequence[Work[T]], options: Options) -> list[T]:
+        """Run jobs on the shared loop, and wait for them all."""
+        loop, owner = self.loop(options), object()
+        with ExitStack() as unfinished:
+            tasks = [loop.submit(work, owner) for work in works]
+            for task in tasks:
+                unfinished.callback(task.cancel)
+            while not all(task.done() for task in tasks):
+                loop.advance()
+            return [task.result() for task in tasks]
+
+    def loop(self, options: Options) -> Loop:
+        """Calls share a loop if they need the same network and the same size of cache."""
+        with self._choosing:
+            lanes = max(options.beams, options.best_of)
+            return self._loops(self.network_for(options), options.batch_size, lanes)
+
+    def network_for(self, options: Options) -> Network:
+        return self._float32_network if options.preset == "reference" else self.network
+
+    def prompter(self, options: Options) -> Prompter:
+        # Turbo and the distilled models lost the skill with their decoder layers.
+        pruned = self.config.decoder_layers < self.config.encoder_layers
+        if options.task == "translate" and (pruned or not self.tokenizer.special.multilingual):
+            raise OptionError(f"{self.name} cannot translate: use small, medium or large-v3")
+        return Prompter(self.tokenizer, options)
+
+    def windowed(self, options: Options) -> Windowed:
+        prompter = self.prompter(options)
+        aligner = CtcAligner(prompter, self._wav2vec2) if options.aligner == "ctc" else None
+        return Windowed(prompter, aligner, self.device if self._overlaps else CPU)
+
+    @property
+    def _overlaps(self) -> bool:
+        return self.network.runner.steady
+
+    def _turns(
+        self, sources: Iterable[Input], sample_rate: int | None, plan: Plan, loop: Loop
+    ) -> Generator[Update | None, None, None]:
+        path = plan.prompter.options.trace
+        with (
+            Path(path).open("w", -1, "utf-8", "backslashreplace")
+            if path
+            else nullcontext() as trace
+        ):
+            recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
+            yield from schedule.run(recordings, loop, READERS if self._overlaps else 1)
+
+    @cached_property
+    def _float32_network(self) -> Network:
+        if self.precision == "float32":
+            return self.network
+        if self._hardware.precision:
+            raise OptionError(f"the reference preset runs in float32, not {self.precision}")
+        return self._build("float32", cuda_graphs=False)
+
+
+def _new_loop(network: Network, slots: int | None, lanes: int) -> Loop:
+    return Loop(network, slots or batch_size_for(network, lanes), lanes)

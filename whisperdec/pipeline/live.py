@@ -1,0 +1,219 @@
+"""Captions for audio as it arrives: turns of speech, each decoded again and again as it grows.
+
+Whatever that cannot settle, and sound in which the detector hears nobody, goes to the same
+listener as a file's windows do. It comes later, but is not lost.
+"""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from whisperdec.audio.detector import FRAME, Detector
+from whisperdec.audio.feed import Feed
+from whisperdec.audio.windows import FRAME_SECONDS, Window, frames
+from whisperdec.caption import Caption, Turn
+from whisperdec.decoding.loop import Loop, Work
+from whisperdec.decoding.request import Job
+from whisperdec.decoding.slot import Slot
+from whisperdec.decoding.stack import build_stack
+from whisperdec.pipeline import evidence
+from whisperdec.pipeline.agreement import Hypothesis
+from whisperdec.pipeline.evidence import Detected
+from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.listener import Listener
+from whisperdec.pipeline.prompting import Prompter
+from whisperdec.timing.coverage import uncovered
+from whisperdec.timing.words import Spoken
+from whisperdec.transcript import Segment, Word
+
+T = TypeVar("T")
+Steps = Generator[Caption | Turn | None, None, T]
+"""None comes after each small piece of work, so that one thread can serve many streams."""
+
+OPTIONS = (
+    *("language", "initial_prompt", "max_context", "hotwords", "hotword_boost", "ban"),
+    *("logit_bias", "suppress_tokens", "processors", "batch_size"),
+)
+PAUSE = 1.0
+"""Seconds without speech that end a turn."""
+SMALLEST_STEP, LARGEST_STEP = frames(0.16), frames(6.0)
+"""A step takes all that has come meanwhile, so a machine that falls behind takes bigger ones."""
+MARGIN = frames(0.4)
+SHORTEST_OTHER, LONGEST_OTHER = frames(2.0), frames(10.0)
+"""Sound between turns gets a hearing of its own in stretches of this length."""
+LONGEST_UNSETTLED, LONGEST_WINDOW = 8.0, 20.0
+SURE_LANGUAGE, ENOUGH_SPEECH = 0.9, 3.0
+"""The probability, or else the seconds of speech, from which the language stays as it is."""
+SHORTEST_WORD = 0.001
+
+
+class Live:
+    """One stream. Put audio in `feed` from any thread, and go through `steps` on one."""
+
+    def __init__(self, prompter: Prompter, loop: Loop, sample_rate: int) -> None:
+        prompter.options.only("live transcription", *OPTIONS)
+        self.feed, self.pause = Feed(sample_rate), PAUSE
+        self._prompter, self._loop, self._language = prompter, loop, prompter.language
+        self._stack = build_stack(prompter.options, prompter.tokenizer, timed=False)
+        self._context, self._detector = prompter.context.tokens(None), Detector()
+        self._window = Window(0, np.empty(0, np.float32), np.empty(0, np.float32))
+        self._turn: Hypothesis | None = None
+        self._said_until = 0.0
+
+    @property
+    def has_work(self) -> bool:
+        return self.feed.waiting >= SMALLEST_STEP * FRAME
+
+    @property
+    def time(self) -> float:
+        """The seconds of audio that have been taken from the feed."""
+        return self._window.end
+
+    def steps(self, flush: bool = False) -> Steps[None]:
+        """Work through the audio so far. With `flush`, the turn ends there and all is confirmed."""
+        if flush:
+            self.feed.flush()
+        # What comes meanwhile is for the next call, so a flush ends where it was asked for.
+        left = self.feed.waiting if flush else self.feed.waiting // FRAME * FRAME
+        while left:
+            fresh = self.feed.take(min(left, LARGEST_STEP * FRAME))
+            left -= len(fresh)
+            samples = np.concatenate([self._window.samples, fresh])
+            voice = np.concatenate([self._window.voice, self._detector(fresh)])
+            self._window = Window(self._window.offset, samples, voice)
+            yield from self._follow_turns()
+            if self._turn and (left or not flush):
+                yield from self._revise(self._turn)
+            yield None
+        if flush:
+            yield from self._close(len(self._window.voice), ends_turn=True)
+
+    def _follow_turns(self) -> Steps[None]:
+        while True:
+            speech, length = self._window.speech.tolist(), len(self._window.voice)
+            if not self._turn:
+                lead = (speech[0][0] if speech else length) - MARGIN
+                if lead >= (SHORTEST_OTHER if speech else LONGEST_OTHER):
+                    yield from self._close(lead)
+                if not speech:
+                    return
+                self._turn = Hypothesis()
+                yield Turn(self._window.clock(self._window.speech[0, 0] * FRAME_SECONDS), True)
+                continue
+            pauses = zip(
+                [0, *(end for _, end in speech)], [*(s for s, _ in speech), length], strict=True
+            )
+            long = [
+                end
+                for end, start in pauses
+                if (end or not speech) and start - end >= frames(self.pause)
+            ]
+            if not long:
+                return
+            yield from self._close(
+                long[0] + max(min(MARGIN, frames(self.pause)), 1), ends_turn=True
+            )
+
+    def _revise(self, before: Hypothesis) -> Steps[None]:
+        window = self._window
+        if evidence.detected(window) >= Detected.A_WORD:
+            language, now = yield from self._perform(partial(self._hear, window, before))
+            if now:
+                count = now.settled(before, window.duration) if self._language else 0
+                yield from self._captions(_words(now.open[:count], window), language, True)
+                yield from self._captions(_words(now.open[count:], window), language, False)
+                self._window, self._turn = now.confirming(count).trimmed(window)
+        window, turn = self._window, self._turn or before
+        stalled = window.duration - turn.settled_until > LONGEST_UNSETTLED
+        if stalled or window.duration > LONGEST_WINDOW:
+            yield from self._close(window.cut_after(turn.settled_until))
+        elif turn.confirmed and not turn.open and _left_out(window, turn.confirmed):
+            # The decoder takes its text for finished, so let it begin afresh.
+            self._window, self._turn = window.part(frames(turn.settled_until)), Hypothesis()
+
+    def _close(self, cut: int, ends_turn: bool = False) -> Steps[None]:
+        """Confirm all that is said before frame `cut`, and let go of that audio."""
+        window, turn = self._window.part(0, cut), self._turn
+        self._window = self._window.after(window)
+        if len(window.samples) and not window.is_blank:
+            language, words = yield from self._perform(partial(self._conclude, window, turn))
+            yield from self._captions(words, language, True)
+            if turn and turn.open and not words:
+                yield Caption("", window.end, window.end, confirmed=False)
+        self._turn = Hypothesis() if turn and not ends_turn else None
+        if turn and ends_turn:
+            yield Turn(window.end, False)
+
+    def _hear(
+        self, window: Window, before: Hypothesis, slot: Slot
+    ) -> Job[tuple[str, Hypothesis | None]]:
+        hearing = Hearing(window, slot, self._prompter)
+        language = self._language or self._detect(hearing)
+        return language, (yield from before.revised(hearing, language, self._context, self._stack))
+
+    def _conclude(
+        self, window: Window, turn: Hypothesis | None, slot: Slot
+    ) -> Job[tuple[str | None, list[Word]]]:
+        words, rest, language = [], [window], self._language
+        if turn and turn.confirmed and language:
+            hearing = Hearing(window, slot, self._prompter)
+            now = yield from turn.revised(hearing, language, self._context, self._stack)
+            said = list(now.open if now else ())
+            if said:
+                made_up = evidence.made_up(said, hearing.voice, Detected.SPEECH, verbatim=True)
+                said = [word for word, dropped in zip(said, made_up, strict=True) if not dropped]
+            words, rest = _words(said, window), _left_out(window, [*turn.confirmed, *said])
+        for part in rest:
+            listener = Listener(self._prompter, context=self._context)
+            for found in (
+                yield from listener.transcribe(Hearing(part, slot, self._prompter), language)
+            ):
+                if isinstance(found, Segment):
+                    words, language = [*words, *found.words], found.language
+        return language, words
+
+    def _detect(self, hearing: Hearing) -> str:
+        impression, seconds = hearing.impression, hearing.window.speech_seconds
+        chances = impression.languages
+        sure = chances[impression.language] >= SURE_LANGUAGE * sum(chances.values())
+        if seconds >= (ENOUGH_SPEECH / 2 if sure else ENOUGH_SPEECH):
+            self._language = impression.language
+        return impression.language
+
+    def _captions(
+        self, words: Iterable[Word], language: str | None, confirmed: bool
+    ) -> Steps[None]:
+        """Words are timed afresh at each step, and must not reach back into confirmed ones."""
+        ordered, until = [], self._said_until
+        for word in words:
+            start = max(word.start, until)
+            until = round(max(word.end, start + SHORTEST_WORD), 3)
+            ordered.append(replace(word, start=start, end=until))
+        if confirmed:
+            self._said_until = until
+        if ordered:
+            text = "".join(word.word for word in ordered)
+            yield Caption(text, ordered[0].start, until, confirmed, tuple(ordered), language)
+
+    def _perform(self, work: Work[T]) -> Steps[T]:
+        task = self._loop.submit(work, owner=self)
+        try:
+            while not task.done():
+                self._loop.advance()
+                yield None
+        finally:
+            task.cancel()
+        return task.result()
+
+
+def _words(words: Sequence[Spoken], window: Window) -> list[Word]:
+    return [word.on_clock(window) for word in words]
+
+
+def _left_out(window: Window, words: Sequence[Spoken]) -> list[Window]:
+    """The speech after the last word, if there is any."""
+    after = window.clock(words[-1].end)
+    return [gap for gap in uncovered(window, words[-1:], verbatim=True) if gap.start >= after]

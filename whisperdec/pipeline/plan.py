@@ -1,0 +1,40 @@
+"""What a preset tells the schedule: the work in a recording, and what each piece of it gives."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from whisperdec.audio.chunks import Samples
+from whisperdec.decoding.loop import Work
+from whisperdec.pipeline.prompting import Prompter
+from whisperdec.transcript import Segment, Skipped, Transcript
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What became of a recording from the last piece up to `until` seconds.
+
+    It holds all that later windows depend on, so a run can be resumed after any piece.
+    """
+
+    until: float = 0.0
+    segments: tuple[Segment, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    language: str | None = None
+    history: tuple[int, ...] | None = None
+    """The tokens to prompt the next window with, or None before the first."""
+    channel: int | None = None
+    trace: tuple[str, ...] = ()
+
+
+class Plan(Protocol):
+    prompter: Prompter
+    sequential: bool
+    """Whether a window must wait for the piece before it."""
+
+    def works(
+        self, blocks: Iterator[Samples], latest: Callable[[], Piece]
+    ) -> Iterator[Work[Piece]]:
+        """The work that follows the `latest` piece, reading no further ahead than it needs."""
+
+    def conclude(self, transcript: Transcript) -> Transcript: ...
