@@ -10,7 +10,8 @@ from speech import SAMPLES, checked, clip, join, seconds, silence, text
 from whisperdec import OptionError, TextError, Transcript, Word
 from whisperdec.cli import main
 from whisperdec.pipeline import forcing
-from whisperdec.pipeline.script import MAX_CHARACTERS, Script
+from whisperdec.pipeline.script import Script
+from whisperdec.textfile import MAX_CHARACTERS
 from whisperdec.timing.matching import match
 from whisperdec.timing.placing import Placer
 from whisperdec.wordbreak import split_words
