@@ -1,10 +1,14 @@
 import os
+import sys
 import tempfile
 
 import pytest
 
 import whisperdec
 from benchmarks.openai_checkpoint import write_pt
+from whisperdec.cli import main
+
+pytest_plugins = ["browser"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,3 +43,22 @@ def openai_model(openai_checkpoint):
     import whisper
 
     return whisper.load_model(str(openai_checkpoint), "cpu")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Call the command in this process, which spares each test the import of torch."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["whisperdec", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def transcribe(run):
+    return lambda *arguments: run("transcribe", "-m", "tiny", *arguments)

@@ -11,29 +11,9 @@ import soundfile
 from speech import SAMPLES, chords, said, silence, words
 
 from whisperdec import Transcript
-from whisperdec.cli import main
 
 TRAIN, WEATHER = SAMPLES / "train.wav", SAMPLES / "weather.wav"
 COMMAND = [sys.executable, "-m", "whisperdec"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Call the command in this process, which spares each test the import of torch."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["whisperdec", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def transcribe(run):
-    return lambda *arguments: run("transcribe", "-m", "tiny", *arguments)
 
 
 def spoken(path):

@@ -11,7 +11,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from speech import SAMPLES, clip, said, words
-from test_cli import COMMAND, run  # noqa: F401
+from test_cli import COMMAND
 from test_network import divergence, log_probabilities
 
 import whisperdec
@@ -70,7 +70,7 @@ def test_a_file_runs_on_plain_torch_too(converted):
     assert words(model.transcribe(clip("train")).text) == said("train")
 
 
-def test_a_file_from_the_command_needs_nothing_else(run, converted, tmp_path):  # noqa: F811
+def test_a_file_from_the_command_needs_nothing_else(run, converted, tmp_path):
     status, out, err = run("convert", "tiny", "-o", "new/tiny.pt", "--precision", "q4_1")
     assert (status, out[:17], err) == (0, "new/tiny.pt: q4_1", "")
     made = tmp_path / "new/tiny.pt"
@@ -266,7 +266,7 @@ def test_a_write_that_stops_halfway_leaves_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("output", "status"), [("file/out", 1), ("file/a/b", 1), (".", 2), ("a/", 2)]
 )
-def test_a_bad_output_fails_before_the_work(run, tmp_path, monkeypatch, output, status):  # noqa: F811
+def test_a_bad_output_fails_before_the_work(run, tmp_path, monkeypatch, output, status):
     monkeypatch.delattr(converting, "Checkpoint")
     (tmp_path / "file").touch()
     code, _, err = run("convert", "tiny", "-o", output)

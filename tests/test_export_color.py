@@ -1,14 +1,11 @@
 """Timed lines tinted by confidence."""
 
-# ruff: noqa: F811 (imported fixtures are named again as arguments)
-
 import re
 import sys
 from dataclasses import replace
 
 import pytest
 from speech import SAMPLES
-from test_cli import run, transcribe  # noqa: F401
 
 from whisperdec.export import timed_line
 from whisperdec.transcript import Segment, Word

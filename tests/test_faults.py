@@ -126,9 +126,10 @@ def test_speech_that_the_text_leaves_out_is_decoded_again(model):
     assert (words(result.text), result.skipped) == (said("weather", "garden"), ())
 
 
-def test_decoding_resumes_after_the_token_limit(model, monkeypatch):
-    monkeypatch.setattr("whisperdec.pipeline.prompting.MAX_TOKENS", 30)
-    assert words(transcribe(model, C, silence(0.3), A).text) == said("garden", "weather")
+def test_decoding_resumes_after_the_token_limit(model):
+    assert words(transcribe(model, C, silence(0.3), A, max_tokens=30).text) == said(
+        "garden", "weather"
+    )
 
 
 def test_speech_30_db_below_its_neighbour(model):

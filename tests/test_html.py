@@ -1,7 +1,5 @@
 """The web page: its sound, the commands that write it, and the viewer in a browser."""
 
-# ruff: noqa: F811 (imported fixtures are named again as arguments)
-
 import io
 import json
 import os
@@ -14,10 +12,8 @@ from threading import Thread
 import numpy as np
 import pytest
 import soundfile
-from browser import chromium, page  # noqa: F401
 from playwright.sync_api import expect
 from speech import SAMPLES, said, words
-from test_cli import run, transcribe  # noqa: F401
 
 from whisperdec import OptionError, Segment, Skipped, Transcript, Word
 from whisperdec.audio.preview import preview

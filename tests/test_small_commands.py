@@ -9,14 +9,13 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-from test_cli import run  # noqa: F401
 
 import whisperdec
 from whisperdec.model import hub
 
 
 @pytest.fixture
-def tokenize(run):  # noqa: F811
+def tokenize(run):
     return lambda *arguments: run("tokenize", "-m", "tiny", *arguments)
 
 

@@ -3,9 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from whisperdec.caption import Caption
 from whisperdec.errors import AudioError, ModelError, OptionError, TextError, WhisperdecError
 from whisperdec.layout import Layout
 from whisperdec.options import Options
+from whisperdec.score import Score, ScoredToken
 from whisperdec.transcript import Segment, Skipped, Transcript, Word
 
 if TYPE_CHECKING:
@@ -16,12 +18,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AudioError",
+    "Caption",
     "Layout",
     "Model",
     "ModelError",
     "ModelInfo",
     "OptionError",
     "Options",
+    "Score",
+    "ScoredToken",
     "Segment",
     "Skipped",
     "TextError",

@@ -31,6 +31,10 @@ class Turn:
     speaking: bool
 
 
+def ends_sentence(word: Word) -> bool:
+    return word.word.rstrip("\"'”’)」").endswith(_SENTENCE_ENDS)
+
+
 def transcript_of(captions: Iterable[Caption], duration: float | None = None) -> Transcript:
     """The confirmed text, with a segment for each sentence."""
     sentences: list[list[Word]] = []
@@ -38,11 +42,7 @@ def transcript_of(captions: Iterable[Caption], duration: float | None = None) ->
     for caption in captions:
         for word in caption.words if caption.confirmed else ():
             last, language = sentences[-1][-1] if sentences else None, caption.language
-            if (
-                not last
-                or last.word.endswith(_SENTENCE_ENDS)
-                or word.start - last.end > SEGMENT_PAUSE
-            ):
+            if not last or ends_sentence(last) or word.start - last.end > SEGMENT_PAUSE:
                 sentences.append([])
             sentences[-1].append(word)
     segments = tuple(

@@ -40,15 +40,22 @@ class Checked:
             elif value is not declared.default and (wanted := _unmet(declared, value)):
                 raise OptionError(f"{declared.name} must be {wanted}, not {value!r}")
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as keywords."""
+        pairs = vars(self).items()
+        return {
+            name: value for name, value in pairs if value not in (getattr(type(self), name), [])
+        }
+
     def refuse(self, other: str, *names: str) -> None:
         """Fail if any of the named options was given, since `other` leaves it without effect."""
-        for name in names:
-            if getattr(self, name) not in (getattr(type(self), name), []):
-                raise OptionError(f"{name} cannot be honoured with {other}")
+        for name in filter(self.given.__contains__, names):
+            raise OptionError(f"{name} cannot be honoured with {other}")
 
     def only(self, call: str, *names: str) -> None:
         """Fail if any but the named options was given."""
-        self.refuse(call, *(each.name for each in fields(self) if each.name not in names))
+        self.refuse(call, *(name for name in self.given if name not in names))
 
 
 def _unmet(declared: Field[Any], value: Any) -> str | None:

@@ -88,6 +88,7 @@ class Transcript:
         *,
         audio: "Source | None" = None,
         sample_rate: int | None = None,
+        audio_track: int | None = None,
         **layout: Any,
     ) -> str:
         """The transcript in one of `whisperdec.export.FORMATS`.
@@ -96,7 +97,7 @@ class Transcript:
         """
         from whisperdec.export import render
 
-        return render(self, format, Layout(**layout), _sound(audio, sample_rate))
+        return render(self, format, Layout(**layout), _sound(audio, sample_rate, audio_track))
 
     def to_srt(self, **layout: Any) -> str:
         return self.render("srt", **layout)
@@ -110,12 +111,13 @@ class Transcript:
         *,
         audio: "Source | None" = None,
         sample_rate: int | None = None,
+        audio_track: int | None = None,
         **layout: Any,
     ) -> None:
         """Write a file in the format that its extension names. Keywords are those of `render`."""
         from whisperdec.export import write
 
-        write(self, path, layout=Layout(**layout), sound=_sound(audio, sample_rate))
+        write(self, path, layout=Layout(**layout), sound=_sound(audio, sample_rate, audio_track))
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Transcript":
@@ -125,9 +127,11 @@ class Transcript:
         return load(path)
 
 
-def _sound(audio: "Source | None", sample_rate: int | None) -> "Callable[[], Preview] | None":
+def _sound(
+    audio: "Source | None", sample_rate: int | None, track: int | None
+) -> "Callable[[], Preview] | None":
     if audio is None:
         return None
     from whisperdec.audio.preview import preview
 
-    return partial(preview, audio, sample_rate)
+    return partial(preview, audio, sample_rate, track=track)

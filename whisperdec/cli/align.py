@@ -29,6 +29,7 @@ def align(
         "initial_prompt",
         "aligner",
         "aligner_model",
+        "audio_track",
         "batch_size",
     ],
     layout: Layout,
@@ -61,6 +62,5 @@ def align(
     for segment in () if target.outputs else transcript.segments:
         print(timed_line(segment))
     retime = own_format if layout == Layout() else None
-    target.deliver(
-        lambda f: text.retimed(transcript) if f == retime else target.render(transcript, f, layout)
-    )
+    render = partial(target.render, transcript, layout=layout, track=options.audio_track)
+    target.deliver(lambda f: text.retimed(transcript) if f == retime else render(f))

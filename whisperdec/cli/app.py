@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from whisperdec.cli import align, convert, export, models, tokenize, transcribe
+from whisperdec.cli import (
+    align,
+    convert,
+    detect_language,
+    export,
+    listen,
+    models,
+    score,
+    tokenize,
+    transcribe,
+)
 from whisperdec.cli.console import complain
 from whisperdec.errors import OptionError, WhisperdecError
 
@@ -16,8 +26,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(epilog=transcribe.EXAMPLES)(transcribe.transcribe)
+app.command(epilog=listen.EXAMPLES)(listen.listen)
 app.command()(align.align)
 app.command()(export.export)
+app.command()(score.score)
+app.command()(detect_language.detect_language)
 app.command()(convert.convert)
 app.command(epilog=tokenize.EXAMPLES)(tokenize.tokenize)
 app.command()(models.models)

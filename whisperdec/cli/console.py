@@ -12,8 +12,11 @@ SKIPS_SHOWN = 5
 def complain(problem: object) -> None:
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}"
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(problem))
-    print(f"whisperdec: {line}", file=sys.stderr)
+    print(f"whisperdec: {printable(str(problem))}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def report(name: str, transcript: Transcript) -> None:

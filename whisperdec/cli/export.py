@@ -22,6 +22,7 @@ def export(
     audio: Annotated[
         str | None, typer.Option(help="For html: the recording, or - for standard input.")
     ] = None,
+    audio_track: Annotated[int | None, typer.Option(min=1, help="Of --audio, from 1.")] = None,
     *,
     layout: Layout,
 ) -> None:
@@ -38,4 +39,4 @@ def export(
         target = replace(target, source=audio)
     elif PAGE in target.outputs:
         raise OptionError("html holds the recording too: name it with --audio")
-    target.deliver(partial(target.render, loaded, layout=layout))
+    target.deliver(partial(target.render, loaded, layout=layout, track=audio_track))

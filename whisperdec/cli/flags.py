@@ -4,16 +4,20 @@ import inspect
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+Inputs = Annotated[
+    list[str], typer.Argument(help="Audio or video files, folders, or - for standard input.")
+]
+Report = Annotated[Literal["txt", "json"], typer.Option("--output-format", "-f")]
 ModelName = Annotated[
     str | None,
     typer.Option(
         "--model",
         "-m",
-        help="A size such as base, a hub id, a folder or a .pt file. "
+        help="A size such as base, a hub id, a folder, a .pt or a converted file. "
         "Default: small on a CPU, turbo on CUDA.",
     ),
 ]

@@ -68,7 +68,9 @@ def transcribe(
                 if isinstance(update.outcome, AudioError):
                     raise update.outcome
                 report(target.source, update.outcome)
-                target.deliver(partial(target.render, update.outcome, layout=layout))
+                target.deliver(
+                    partial(target.render, update.outcome, layout=layout, track=options.audio_track)
+                )
             except BrokenPipeError:
                 raise
             except (AudioError, OSError) as error:

@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 """Goes up only when older releases would misread a file. They pass over keys they do not know."""
 
 _TIMES = ("start", "end", "duration")
+_OPTIONAL = {"channel", "stop_reason"}
 _MAX_SECONDS = 1e9
 _field_types = cache(get_type_hints)
 
@@ -27,9 +28,10 @@ def document(transcript: Transcript) -> dict[str, Any]:
     for segment in content["segments"]:
         if not segment["words"]:
             del segment["words"]
-    for span in content["segments"] + content["skipped"]:
-        if span["channel"] is None:
-            del span["channel"]
+    for record in [content, *content["segments"], *content["skipped"]]:
+        for name in _OPTIONAL & record.keys():
+            if record[name] is None:
+                del record[name]
     return {"format_version": FORMAT_VERSION, "text": transcript.text, **content}
 
 

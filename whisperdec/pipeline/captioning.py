@@ -1,6 +1,7 @@
 """A live stream fed from an iterator, which may wait for its audio."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
@@ -15,17 +16,22 @@ MOST_WAITING = 60 * SAMPLE_RATE
 POLL = 0.01
 
 
-def captions(live: Live, pieces: "Iterable[bytes | Array]") -> Iterator[Caption]:
-    """A thread takes the pieces as they come, so that each step has all the audio there is."""
-    read, abandoned = Future[None](), threading.Event()
+def captions(
+    live: Live, pieces: "Iterable[bytes | Array]", stop: threading.Event
+) -> Iterator[Caption]:
+    """A thread takes the pieces as they come, so that each step has all the audio there is.
+
+    Setting `stop` ends the stream with the audio so far.
+    """
+    read = Future[None]()
 
     def read_all() -> None:
         try:
             for piece in pieces:
                 live.feed.put(piece)
-                while live.feed.waiting > MOST_WAITING and not abandoned.wait(POLL):
+                while live.feed.waiting > MOST_WAITING and not stop.wait(POLL):
                     pass
-                if abandoned.is_set():
+                if stop.is_set():
                     break
             read.set_result(None)
         except BaseException as error:
@@ -36,11 +42,12 @@ def captions(live: Live, pieces: "Iterable[bytes | Array]") -> Iterator[Caption]
     try:
         ended = False
         while not ended:
-            if (ended := read.done()) or live.has_work:
+            if (ended := read.done() or stop.is_set()) or live.has_work:
                 with closing(live.steps(flush=ended)) as steps:
                     yield from (event for event in steps if isinstance(event, Caption))
             else:
-                abandoned.wait(POLL)
-        read.result()  # The audio before a source's error still got its text.
+                time.sleep(POLL)
+        if read.done():
+            read.result()  # The audio before a source's error still got its text.
     finally:
-        abandoned.set()
+        stop.set()

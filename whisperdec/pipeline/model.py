@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any, Literal, cast, overload
 
 import torch
@@ -97,7 +98,7 @@ class Model(Engine):
         """Captions for audio as it comes, in arrays or as mono 16-bit PCM."""
         if isinstance(pieces, str | bytes | Path) or is_array(pieces):
             raise OptionError("live takes pieces of audio: use stream for a whole recording")
-        return captions(self.open_live(Options.of(options), sample_rate), pieces)
+        return captions(self.open_live(Options.of(options), sample_rate), pieces, Event())
 
     def score(
         self, audio: Source, text: Text, *, sample_rate: int | None = None, **options: Any
@@ -199,7 +200,7 @@ def load(
     threads: int | None = None,
     cuda_graphs: bool = False,
 ) -> Model:
-    """Load a size such as "base", a hub id, a folder or a `.pt` file. See `Hardware`."""
+    """Load a size such as "base", a hub id, a folder or a file. See `Hardware`."""
     named = None if device is None else str(device)
     return Model(name, Hardware(named, precision, threads, cuda_graphs))
 

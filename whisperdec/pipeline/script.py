@@ -22,6 +22,10 @@ _FILE_NAME = re.compile(rf"\S+\.(?:{'|'.join(_READABLE)})", re.IGNORECASE)
 Text: TypeAlias = "str | os.PathLike[str] | Script"
 
 
+def names_a_file(text: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(text))
+
+
 @dataclass(frozen=True)
 class Script:
     lines: tuple[str, ...]
@@ -38,7 +42,7 @@ class Script:
             return cls._read(Path(text))
         if not isinstance(text, str):
             raise TextError(f"the script must be a string or a Path, not {type(text).__name__}")
-        if _FILE_NAME.fullmatch(text):
+        if names_a_file(text):
             raise TextError(f"a string is the script itself: to read a file, pass Path({text!r})")
         return cls._parse(checked_text(text.removeprefix("\ufeff"), "the script"), "the script")
 

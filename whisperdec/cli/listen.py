@@ -1,0 +1,150 @@
+"""`whisperdec listen`"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Annotated, Literal
+
+import typer
+
+from whisperdec.caption import Caption, ends_sentence, transcript_of
+from whisperdec.cli.console import complain, printable
+from whisperdec.cli.flags import ModelName, with_flags
+from whisperdec.errors import AudioError, OptionError
+from whisperdec.extras import require
+from whisperdec.layout import Layout
+from whisperdec.options import Hardware, Options
+
+EXAMPLES = """Examples:
+
+whisperdec listen -m base -o meeting.srt
+
+ffmpeg -re -i talk.mp4 -ac 1 -ar 16000 -f s16le - | whisperdec listen - -f jsonl"""
+
+PCM_RATE = 16_000
+_FILE_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3", b"FORM", b"\x1a\x45\xdf\xa3")
+
+
+@with_flags
+def listen(
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            help="- for 16 kHz mono 16-bit PCM on standard input, or an input device's name or "
+            "number. Default: the microphone."
+        ),
+    ] = None,
+    model: ModelName = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="A subtitle or transcript file to save.")
+    ] = None,
+    format: Annotated[
+        Literal["txt", "jsonl"],
+        typer.Option("--output-format", "-f", help="jsonl prints each confirmed piece."),
+    ] = "txt",
+    *,
+    options: Annotated[
+        Options, "language", "initial_prompt", "hotwords", "hotwords_file", "hotword_boost", "ban"
+    ],
+    layout: Layout,
+    hardware: Hardware,
+) -> None:
+    """Caption live audio until it ends or you press Ctrl-C."""
+    from whisperdec.cli.paths import STANDARD_STREAM, plan, refuse_early
+    from whisperdec.export import PAGE
+
+    (target,) = plan([STANDARD_STREAM], output, None, layout)
+    refuse_early([target], options)
+    if PAGE in target.outputs:
+        raise OptionError("a page needs the recording, which listen does not keep")
+    if source != STANDARD_STREAM:
+        require("live")
+
+    kept: list[Caption] = []
+    with ExitStack() as stack:
+        # The microphone opens first, so that what is said while the model loads is not lost.
+        if source == STANDARD_STREAM:
+            pieces, rate = _standard_input(), PCM_RATE
+        else:
+            from whisperdec.audio.microphone import microphone
+
+            pieces, rate = stack.enter_context(microphone(source, complain))
+
+        from whisperdec.pipeline.captioning import captions
+        from whisperdec.pipeline.model import Model
+
+        live = Model(model, hardware).open_live(options, rate)
+        stop = stack.enter_context(_stopping())
+        show = _print_json if format == "jsonl" else stack.enter_context(_text_display())
+        try:
+            for caption in captions(live, pieces, stop):
+                kept += [caption] if output and caption.confirmed else []
+                show(caption)
+        finally:
+            target.deliver(partial(target.render, transcript_of(kept, live.time), layout=layout))
+
+
+def _standard_input() -> Iterator[bytes]:
+    # Unbuffered, so that no lock is held by a thread that may still be waiting at exit.
+    pieces: Iterable[bytes] = iter(partial(os.read, sys.stdin.fileno(), 2**16), b"")
+    if (first := next(iter(pieces), b"")).startswith(_FILE_HEADERS):
+        raise AudioError("standard input holds an audio file, not raw PCM: use transcribe for it")
+    yield from chain([first], pieces)
+
+
+@contextmanager
+def _stopping() -> Iterator[threading.Event]:
+    """The first signal lets the last words be confirmed. A second one does as it usually does."""
+    stop = threading.Event()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def finish(*_: object) -> None:
+        stop.set()
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    for number in usual:
+        signal.signal(number, finish)
+    try:
+        yield stop
+    finally:
+        finish()
+
+
+def _print_json(caption: Caption) -> None:
+    if caption.confirmed:
+        piece = {"text": caption.text, "start": caption.start, "end": caption.end}
+        print(json.dumps(piece, ensure_ascii=False), flush=True)
+
+
+@contextmanager
+def _text_display() -> Iterator[Callable[[Caption], None]]:
+    """A line for each sentence. On a terminal, the one under way has its provisional text dimmed."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    console, line = Console(highlight=False), ""
+
+    def show(caption: Caption) -> None:
+        nonlocal line
+        for word in caption.words if caption.confirmed else ():
+            line += printable(word.word)
+            if ends_sentence(word):
+                console.print(Text(line.lstrip()), soft_wrap=True)
+                line = ""
+        provisional = "" if caption.confirmed else printable(caption.text)
+        view.update(Text.assemble(line.lstrip(), (provisional, "dim")), refresh=True)
+
+    try:
+        with Live(console=console, auto_refresh=False, transient=True) as view:
+            yield show
+    finally:
+        if line:
+            console.print(Text(line.lstrip()), soft_wrap=True)
