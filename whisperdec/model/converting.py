@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
+from whisperdec.drafts import drafting
 from whisperdec.errors import ModelError, OptionError
 from whisperdec.model import blocks, converted
 from whisperdec.model.checkpoint import Checkpoint
 from whisperdec.model.converted import Precision
-from whisperdec.model.drafts import drafting
 from whisperdec.tokenizer import SpecialTokens
 from whisperdec.tokenizer.vocabulary import VOCABULARY_TENSOR, read_vocabulary
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from whisperdec.drafts import drafting
 from whisperdec.errors import ModelError
 from whisperdec.model import hub
 from whisperdec.model.checkpoint import Checkpoint, read_tensors
-from whisperdec.model.drafts import drafting
 from whisperdec.model.int8.backend import quantize_layer
 
 LAYOUT_VERSION = 1
