@@ -29,7 +29,7 @@ def _run(system: str, checkpoint: str, recordings: list[Recording], settings: Se
     _transcribe_all(transcribe, read_manifest(SAMPLES)[:1], settings)
     start = time.perf_counter()
     hypotheses = _transcribe_all(transcribe, recordings, settings)
-    return Run(hypotheses, time.perf_counter() - start, _peak_bytes())
+    return Run(hypotheses, time.perf_counter() - start, memory_bytes("VmHWM"))
 
 
 def _transcribe_all(
@@ -46,7 +46,8 @@ def _transcribe_all(
     return [by_path[str(recording.path)] for recording in recordings]
 
 
-def _peak_bytes() -> int:
+def memory_bytes(figure: str) -> int:
+    """VmRSS for this process now, or VmHWM for its peak."""
     # Not getrusage: its peak is inherited from the parent process.
     status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    return 1024 * int(status.partition(f"{figure}:")[2].split()[0])

@@ -14,10 +14,10 @@ Row: TypeAlias = dict[str, str | None]
 
 def folder_table(recordings: list[Recording], runs: dict[str, Run], settings: Settings) -> str:
     duration = sum(recording.duration for recording in recordings)
-    rows = []
+    rows, peer = [], next((run for system, run in runs.items() if system.startswith(PEER)), None)
     for system, run in runs.items():
         pairs = list(zip(recordings, run.hypotheses, strict=True))
-        ratio = runs[PEER].seconds / run.seconds if PEER in runs else None
+        ratio = peer.seconds / run.seconds if peer else None
         accuracy = scoring.language_accuracy(pairs) if settings.detect_language else None
         rows.append(
             {
@@ -32,11 +32,11 @@ def folder_table(recordings: list[Recording], runs: dict[str, Run], settings: Se
                 "Peak MB": _number(run.peak_bytes / 1e6, 0),
             }
         )
-    return _table(rows)
+    return table(rows)
 
 
 def pooled_table(pooled: dict[str, scoring.Pairs]) -> str:
-    return _table(
+    return table(
         [
             {"System": system, "WER %": _number(scoring.error_rate(pairs), 2)}
             for system, pairs in pooled.items()
@@ -64,7 +64,7 @@ def _number(value: float | None, decimals: int) -> str | None:
     return None if value is None else f"{value:.{decimals}f}"
 
 
-def _table(rows: list[Row]) -> str:
+def table(rows: list[Row]) -> str:
     """Names on the left and numbers on the right, without the columns that are empty."""
     columns: list[list[str]] = []
     for heading in rows[0]:

@@ -20,8 +20,8 @@ def error_rate(pairs: Pairs) -> float | None:
     """Edits per 100 reference words (or characters), pooled over the recordings with speech."""
     edits = length = 0
     for recording, hypothesis in pairs:
-        if reference := _units(recording.text, recording.language):
-            heard = _units(hypothesis.text, recording.language)
+        if reference := units(recording.text, recording.language):
+            heard = units(hypothesis.text, recording.language)
             counts = jiwer.process_words(" ".join(reference), " ".join(heard))
             edits += counts.substitutions + counts.deletions + counts.insertions
             length += len(reference)
@@ -54,11 +54,11 @@ def word_boundary_error(pairs: Pairs) -> float | None:
     return _mean(
         1000 * (abs(true.start - given.start) + abs(true.end - given.end)) / 2
         for r, h in pairs
-        for true, given in _matched(r.words or [], h.words)
+        for true, given in matched(r.words or [], h.words)
     )
 
 
-def _units(text: str, language: str) -> list[str]:
+def units(text: str, language: str) -> list[str]:
     words: list[str] = _normaliser(english=language == "en")(text).split()
     return list("".join(words)) if language in SCORED_BY_CHARACTER else words
 
@@ -76,7 +76,7 @@ def _outside(segment: Timed, spans: list[tuple[float, float]]) -> float:
     return max(0, segment.end - segment.start - inside)
 
 
-def _matched(true: list[Timed], given: list[Timed]) -> list[tuple[Timed, Timed]]:
+def matched(true: list[Timed], given: list[Timed]) -> list[tuple[Timed, Timed]]:
     matcher = SequenceMatcher(None, _spellings(true), _spellings(given), autojunk=False)
     blocks = matcher.get_matching_blocks()
     return [(true[i + k], given[j + k]) for i, j, size in blocks for k in range(size)]

@@ -66,30 +66,28 @@ def _whisperdec(
     return transcribe
 
 
-def _faster_whisper(checkpoint: str, settings: Settings) -> Transcriber:
+def _faster_whisper(checkpoint: str, settings: Settings, batched: bool = True) -> Transcriber:
     # ctranslate2 imports these if they are installed, only to convert models. A user of
     # faster-whisper need not have them, so they must not count toward its memory.
     sys.modules.update(torch=None, transformers=None)  # type: ignore[call-overload]
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
     model = WhisperModel(checkpoint, "cpu", compute_type="int8", cpu_threads=settings.threads)
-    pipeline = BatchedInferencePipeline(model)
+    fastest = partial(
+        BatchedInferencePipeline(model).transcribe, batch_size=PEER_BATCH_SIZE, beam_size=1
+    )
+    # Its own defaults are five beams, one window after another.
+    run = fastest if batched else model.transcribe
 
     def transcribe(paths: list[str], language: str | None) -> Iterator[Hypothesis]:
         for path in paths:
-            segments, info = pipeline.transcribe(
-                path,
-                language=language,
-                batch_size=PEER_BATCH_SIZE,
-                beam_size=1,
-                word_timestamps=settings.words,
-            )
+            segments, info = run(path, language=language, word_timestamps=settings.words)
             yield _hypothesis(info.language, segments)
 
     return transcribe
 
 
-def _openai_whisper(checkpoint: str, settings: Settings) -> Transcriber:
+def _openai_whisper(checkpoint: str, settings: Settings, **fixed: Any) -> Transcriber:
     import torch
     import whisper
 
@@ -101,7 +99,7 @@ def _openai_whisper(checkpoint: str, settings: Settings) -> Transcriber:
     def transcribe(paths: list[str], language: str | None) -> Iterator[Hypothesis]:
         for path in paths:
             result = model.transcribe(
-                path, language=language, word_timestamps=settings.words, fp16=False
+                path, language=language, word_timestamps=settings.words, fp16=False, **fixed
             )
             segments = result["segments"]
             words = [word for segment in segments for word in segment.get("words", ())]
@@ -126,11 +124,20 @@ def _hypothesis(language: str | None, segments: Iterable[Any]) -> Hypothesis:
 
 SYSTEMS = {
     "whisperdec": System(checkpoints.for_whisperdec, _whisperdec),
+    "whisperdec-accurate": System(
+        checkpoints.for_whisperdec, partial(_whisperdec, preset="accurate")
+    ),
     "whisperdec-ctc": System(checkpoints.for_whisperdec, partial(_whisperdec, aligner="ctc")),
     "whisperdec-float32": System(str, partial(_whisperdec, precision="float32")),
     "whisperdec-reference": System(
         str, partial(_whisperdec, precision="float32", preset="reference")
     ),
     PEER: System(checkpoints.for_faster_whisper, _faster_whisper),
+    f"{PEER}-beams": System(
+        checkpoints.for_faster_whisper, partial(_faster_whisper, batched=False)
+    ),
     "openai-whisper": System(checkpoints.for_openai_whisper, _openai_whisper),
+    "openai-whisper-beams": System(
+        checkpoints.for_openai_whisper, partial(_openai_whisper, beam_size=5, best_of=5)
+    ),
 }

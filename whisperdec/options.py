@@ -72,7 +72,7 @@ class Options(Checked):
         (), "Spellings to favour, with commas.", parse=parsing.phrases, flag=list[str]
     )
     hotwords_file: str | None = _steering(None, "More of them, one a line.")
-    hotword_boost: float = _steering(6.0, "How strongly, in logits.", range=(0, 100))
+    hotword_boost: float = _steering(10.0, "The log-probability that one is worth.", range=(0, 100))
     ban: Sequence[str] = _steering(
         (), "Words or phrases never to write, with commas.", parse=parsing.phrases, flag=list[str]
     )

@@ -125,7 +125,7 @@ def _print_json(caption: Caption) -> None:
 
 @contextmanager
 def _text_display() -> Iterator[Callable[[Caption], None]]:
-    """A line for each sentence. On a terminal, the one under way has its provisional text dimmed."""
+    """A line for each sentence. On a terminal, provisional text follows the last, dimmed."""
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text

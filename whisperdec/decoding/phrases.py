@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whisperdec.decoding.state import State
+from whisperdec.decoding.state import NO_TOKEN, State
 from whisperdec.decoding.tables import Tables
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.wordbreak import split_words
@@ -23,11 +23,15 @@ BASE, MODULUS = 0x9E3779B97F4A7C15, 2**64
 FOREIGN = 0x2545F4914F6CDD1D
 """The hash of any token that is part of no phrase."""
 
-FIRST_SHARE = 0.5
-"""Of a hotword's boost, what its first token gets: nothing yet says that it is being spoken."""
+MOST_TOKENS = 24
+"""How far back a phrase's beginning is sought."""
 
-Rule = tuple[bytes, int, float]
-"""After text that ends in these bytes, add this much to a token's logit."""
+TELLING_BYTES = 5
+"""With its space. Less of a hotword than this begins too many other words to be favoured."""
+FIRST_SHARE, LATER_SHARE = 0.2, 0.5
+"""Of the boost, for the token that gets that far and for each one after it."""
+JOINING_MARKS = ',.;:!?-"(—“'
+"""A model that may not write a word tries it without its space, after one of these."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class _Spellings(Tables):
     tokenizer: Tokenizer
 
     any_case = False
+    leads = " "
+    """What may come before a phrase."""
 
     def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
         """What a token gains by adding `piece` to the beginning of a phrase."""
@@ -43,8 +49,9 @@ class _Spellings(Tables):
 
     def build(self) -> list[Tensor]:
         ids = _ids_by_bytes(self.tokenizer, self.any_case)
-        hashes = np.zeros((2, self.tokenizer.special.vocab_size), np.uint64)
+        hashes = np.zeros((2, self.tokenizer.special.vocab_size + 1), np.uint64)
         hashes[0, : self.tokenizer.special.eot], hashes[1] = FOREIGN, 1
+        hashes[:, NO_TOKEN] = _hash(b" "), BASE  # so that a window's first word needs no space
         gains = defaultdict[bytes, dict[int, float]](dict)
         for phrase in self._forms():
             for before, piece in _cuts(phrase):
@@ -84,13 +91,9 @@ class _Spellings(Tables):
             # Where words are not set off by spaces, a phrase can begin anywhere.
             unspaced = len(split_words(phrase[0] * 2)) > 1
             for text in cased:
-                for lead in (" ", "") if unspaced else (" ",):
+                for lead in (" ", "") if unspaced else self.leads:
                     form = (lead + text).encode(errors="replace")
                     yield form.lower() if self.any_case else form
-
-
-MOST_TOKENS = 24
-"""How far back a phrase's beginning is sought."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,10 @@ class Hotwords(_Spellings):
     boost: float
 
     def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
-        return self.boost * (1 if before else FIRST_SHARE)
+        if len(before) >= TELLING_BYTES:
+            return self.boost * LATER_SHARE
+        telling = len(before + piece) >= min(TELLING_BYTES, len(phrase))
+        return self.boost * FIRST_SHARE * telling
 
     def __call__(self, logits: Tensor, state: State) -> Tensor:
         tokens, gains = self.gains(state, logits.device)
@@ -113,6 +119,7 @@ class BanPhrases(_Spellings):
     """Rules out each token that would complete one of the phrases, in any case."""
 
     any_case = True
+    leads = " " + JOINING_MARKS
 
     def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
         return -torch.inf if before + piece == phrase else 0.0

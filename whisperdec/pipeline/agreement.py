@@ -10,6 +10,7 @@ from whisperdec.decoding.request import Job
 from whisperdec.decoding.state import Stack
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.respelling import respelled
 from whisperdec.timing.matching import bare
 from whisperdec.timing.segments import into_words
 from whisperdec.timing.words import UNFOCUSED, Spoken
@@ -58,6 +59,7 @@ class Hypothesis:
         fresh = result.tokens[len(forced) :], result.logprobs[len(forced) :]
         words = [w for w in into_words(*fresh, prompter.tokenizer, language) if bare(w.text)]
         timed = hearing.time([*self.confirmed, *words], language)
+        timed = respelled(timed, hearing, language, first=len(self.confirmed))
         return Hypothesis(timed[: len(self.confirmed)], timed[len(self.confirmed) :])
 
     def settled(self, before: "Hypothesis", duration: float) -> int:

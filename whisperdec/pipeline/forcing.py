@@ -69,19 +69,8 @@ class Forcer:
 
     def _with_probabilities(self, words: Sequence[Spoken], language: str) -> list[Spoken]:
         text = [token for word in words for token in word.tokens]
-        own = logprobs(self.slot, self.prompter, language, text, among=self.prompter.special.eot)
-        chances = map(math.exp, own)
+        prompt = self.prompter.prompt(language, timed=False)
+        chances = map(math.exp, self.slot.logprobs(prompt, text, among=self.prompter.special.eot))
         return [
             replace(word, probability=fmean(islice(chances, len(word.tokens)))) for word in words
         ]
-
-
-def logprobs(
-    slot: Slot, prompter: Prompter, language: str, tokens: Sequence[int], among: int
-) -> list[float]:
-    """Of each token in turn, among the ids below `among`, for the audio in `slot`."""
-    parts = slot.predictions(prompter.prompt(language, timed=False), tokens[:-1])
-    rows = (row for logits in parts for row in logits[:, :among].log_softmax(dim=1))
-    return torch.stack(
-        [row[token].clone() for row, token in zip(rows, tokens, strict=True)]
-    ).tolist()

@@ -12,6 +12,7 @@ from whisperdec.pipeline import evidence
 from whisperdec.pipeline.evidence import Detected
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.prompting import Attempt, Prompter
+from whisperdec.pipeline.respelling import respelled
 from whisperdec.timing.coverage import uncovered
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
@@ -59,6 +60,7 @@ class Listener:
         if tries < SECOND_TRIES and evidence.is_a_guess(attempt, hearing.impression):
             return [replace(_skipped(window, "speech without text"), text=_text(words))]
         words, found = self._checked(words, hearing, spoken, heard)
+        words = respelled(words, hearing, spoken)
         gaps = list(uncovered(window, words, self._verbatim))
         # An aligner would stretch the words over any speech that they leave out.
         if self.aligner and words and not gaps:

@@ -9,7 +9,7 @@ import torch
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.slot import Slot
 from whisperdec.pipeline.evidence import Detected, detected
-from whisperdec.pipeline.forcing import MOST_TOKENS, logprobs
+from whisperdec.pipeline.forcing import MOST_TOKENS
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.score import ScoredToken
@@ -25,6 +25,7 @@ def scored_tokens(
     """Each window reads its share of the text and then end-of-text, so that omissions count too."""
     language, tokenizer = heard.language or prompter.languages[0], prompter.tokenizer
     words = split_words(" " + " ".join(text.split()), language)
+    prompt = prompter.prompt(language, timed=False)
     times, taken, scored = _times(words, heard), 0, []
     for window in windows:
         upto = bisect_right(times, window.end) if window.end < heard.duration else len(words)
@@ -36,7 +37,7 @@ def scored_tokens(
         # Far more than can be said in a window still gets a score, a part at a time.
         for start in range(0, len(tokens), MOST_TOKENS):
             part = tokens[start : start + MOST_TOKENS]
-            own = logprobs(slot, prompter, language, part, among=tokenizer.special.eot + 1)
+            own = slot.logprobs(prompt, part, among=tokenizer.special.eot + 1)
             scored += [(token, logprob, window) for token, logprob in zip(part, own, strict=True)]
     stream = tokenizer.stream()
     return [ScoredToken(t, stream.push(t), logprob, w.start, w.end) for t, logprob, w in scored]

@@ -1,0 +1,82 @@
+"""Hotwords that the decoder missed from their first token on.
+
+A processor sees one token ahead, and a boost that is strong enough to start a rare name starts it
+in many wrong places too. So words that sound like a hotword get a second look, in which the
+decoder reads both spellings whole.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, pairwise
+from statistics import fmean
+
+import numpy as np
+
+from whisperdec.model.config import TEXT_POSITIONS
+from whisperdec.pipeline.hearing import Hearing
+from whisperdec.timing.likeness import Alike, sounding_like
+from whisperdec.timing.segments import into_words
+from whisperdec.timing.words import Spoken
+from whisperdec.tokenizer import Tokenizer
+
+MOST_LOOKS = 12
+FOLLOWING_TOKENS = 2
+"""They show whether a spelling accounts for as much of the sound as it should."""
+COMMON_SHARE = 0.5
+"""Of the boost, against words that are common enough to have a token each."""
+
+
+def respelled(words: list[Spoken], hearing: Hearing, language: str, first: int = 0) -> list[Spoken]:
+    """`words` have just been timed, and so read. Those before `first` stay as they are."""
+    if not (hotwords := hearing.prompter.options.hotwords) or not words[first:]:
+        return words
+    looks = [each for each in sounding_like(hotwords, words) if each.start >= first][:MOST_LOOKS]
+    places = [[word] for word in words]
+    taken = set[int]()
+    for _, look, logprobs in sorted(_better(looks, words, hearing, language), reverse=True):
+        if taken.isdisjoint(run := range(look.start, look.stop)):
+            taken.update(run)
+            old = words[look.start : look.stop]
+            new = _in_place_of(old, look.text, logprobs, hearing.prompter.tokenizer, language)
+            places[look.start : look.stop] = [new, *[[]] * (len(run) - 1)]
+    return list(chain(*places))
+
+
+def _better(
+    looks: Sequence[Alike], words: Sequence[Spoken], hearing: Hearing, language: str
+) -> Iterator[tuple[float, Alike, list[float]]]:
+    """The spellings that win with their boost, each with its margin and log-probabilities."""
+    prompter, eot = hearing.prompter, hearing.prompter.special.eot
+    own = [[token for token in word.tokens if token < eot] for word in words]
+    text, edges = [*chain(*own), eot], [0, *accumulate(map(len, own))]
+    # From the last to the first, since each reading spoils the decoder's past after it.
+    for look in sorted(looks, reverse=True):
+        start, stop = edges[look.start], edges[look.stop]
+        before = [*prompter.prompt(language, timed=False), *text[:start]]
+        after, spelled = text[stop:][:FOLLOWING_TOKENS], prompter.tokenizer.encode(look.text)
+        if len(before) + max(len(spelled), stop - start) + len(after) > TEXT_POSITIONS:
+            continue
+        old, new = (
+            hearing.slot.logprobs(before, [*tokens, *after], eot + 1, held=True)
+            for tokens in (text[start:stop], spelled)
+        )
+        common = all(sum(word.sounded) == 1 for word in words[look.start : look.stop])
+        boost = prompter.options.hotword_boost * look.likeness**2 * (COMMON_SHARE if common else 1)
+        if (margin := sum(new) - sum(old) + boost) > 0:
+            yield margin, look, new
+
+
+def _in_place_of(
+    old: Sequence[Spoken], text: str, logprobs: list[float], tokenizer: Tokenizer, language: str
+) -> list[Spoken]:
+    """The words of `text`, with the old ones' time and the timestamps around them."""
+    new = into_words(tokenizer.encode(text), logprobs, tokenizer, language)
+    stamp = tokenizer.special.first_timestamp
+    opening, closing = (
+        tuple(t for t in ts if t >= stamp) for ts in (old[0].tokens[:-1], old[-1].tokens[-1:])
+    )
+    new[0] = replace(new[0], tokens=opening + new[0].tokens)
+    new[-1] = replace(new[-1], tokens=new[-1].tokens + closing)
+    spans = pairwise(np.linspace(old[0].start, old[-1].end, len(new) + 1).tolist())
+    focus = fmean(word.focus for word in old)
+    return [replace(w, start=a, end=b, focus=focus) for w, (a, b) in zip(new, spans, strict=True)]
