@@ -4,6 +4,7 @@ import json
 from itertools import islice, product
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Any
 
 from whisperdec.model.config import Config
 from whisperdec.tokenizer import SpecialTokens
@@ -29,8 +30,8 @@ def write(config: Config, folder: Path) -> None:
         settings[f"{stack}_attention_heads"] = config.heads
     settings |= dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], special.eot)
     settings |= {"vocab_size": config.vocab_size, "decoder_start_token_id": special.sot}
-    model = WhisperForConditionalGeneration(WhisperConfig.from_dict(settings)).half()
-    model.save_pretrained(folder)
+    model: Any = WhisperForConditionalGeneration(WhisperConfig.from_dict(settings))
+    model.half().save_pretrained(folder)
 
     text = _text_tokens(special.eot)
     (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(text)}))

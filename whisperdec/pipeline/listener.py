@@ -53,7 +53,7 @@ class Listener:
             return found + (yield from self._in_parts(hearing, [second], language, tries))
 
         words = hearing.time(self._words(attempt, spoken), spoken)
-        if attempt.result.stop_reason == stopping.TOKEN_LIMIT:
+        if cut_off := attempt.result.stop_reason == stopping.TOKEN_LIMIT:
             words = _up_to_last_clause(words)
         if not evidence.someone_speaks(heard, words, hearing.impression):
             return [_skipped(window, NO_SPEECH)]
@@ -61,7 +61,7 @@ class Listener:
             return [replace(_skipped(window, "speech without text"), text=_text(words))]
         words, found = self._checked(words, hearing, spoken, heard)
         words = respelled(words, hearing, spoken)
-        gaps = list(uncovered(window, words, self._verbatim))
+        gaps = list(uncovered(window, words, self._verbatim, cut_off))
         # An aligner would stretch the words over any speech that they leave out.
         if self.aligner and words and not gaps:
             words = self.aligner(words, hearing, spoken)
