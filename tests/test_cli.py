@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -74,7 +75,7 @@ def test_bad_files_do_not_stop_the_rest(transcribe, tmp_path):
     status, _, err = transcribe(TRAIN, "junk.mp3", "missing.wav", WEATHER, "-o", "out")
     assert status == 1
     assert ["junk.mp3" in err.splitlines()[0], "missing.wav" in err.splitlines()[1]] == [True] * 2
-    assert len(err.splitlines()) == 2
+    assert err.splitlines()[2:] == ["whisperdec: 2 done, 2 failed"]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"train.srt", "weather.srt"}
 
 
@@ -94,6 +95,16 @@ def test_bad_files_do_not_stop_the_rest(transcribe, tmp_path):
         ([TRAIN, "--max-line-width", "20"], 2, "subtitle format"),
         ([TRAIN, "--device", "abacus"], 2, "abacus"),
         ([TRAIN, "--batch-size", "0"], 2, "batch_size"),
+        ([], 2, "name a recording"),
+        (["--files-from", "missing.txt"], 1, "missing.txt"),
+        (["--files-from", TRAIN], 1, "not a list of paths"),
+        (["-", "--files-from", "-"], 2, "both a list and a recording"),
+        ([TRAIN, "--resume"], 2, "give -o"),
+        ([TRAIN, "-o", "/dev/null", "-f", "srt", "--resume"], 2, "device"),
+        ([TRAIN, "-o", "talk.srt", "--trace", "./talk.srt"], 2, "would overwrite talk.srt"),
+        ([TRAIN, "--workers", "2", "--trace", "steps.jsonl"], 2, "trace cannot be honoured"),
+        ([TRAIN, "--workers", "2", "--device", "cuda:1"], 2, "its own GPU"),
+        (["-", "--workers", "2"], 2, "take files"),
     ],
 )
 def test_mistakes_get_one_line(transcribe, arguments, status, message):
@@ -117,6 +128,7 @@ def test_torch_stays_out_of_help_and_export(arguments, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
     assert "whisperdec.cli" in done.stderr
     assert "torch" not in done.stderr
+    assert not re.search(r"\bray\b", done.stderr)
 
 
 def test_audio_from_a_pipe_with_progress_on_a_terminal():

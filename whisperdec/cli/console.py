@@ -1,6 +1,7 @@
 """Messages and progress, on standard error."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -23,14 +24,23 @@ def report(name: str, transcript: Transcript) -> None:
     """Say what the transcript's text does not."""
     for notice in transcript.notices:
         complain(f"{name}: {notice}")
-    if sounds := [span.end - span.start for span in transcript.skipped if span.reason == NO_SPEECH]:
-        complain(f"{name}: skipped {sum(sounds):.1f} s of {NO_SPEECH}")
+    sounds = defaultdict[int | None, float](float)
+    for span in transcript.skipped:
+        if span.reason == NO_SPEECH:
+            sounds[span.channel] += span.end - span.start
+    for channel, seconds in sounds.items():
+        complain(f"{name}: skipped {seconds:.1f} s of {NO_SPEECH}{_in(channel)}")
     others = [span for span in transcript.skipped if span.reason != NO_SPEECH]
     for span in others[:SKIPS_SHOWN]:
         text = f": {span.text.strip()[:60]!r}" if span.text else ""
-        complain(f"{name}: skipped {span.start:.1f}-{span.end:.1f} s ({span.reason}){text}")
+        where = f"{span.start:.1f}-{span.end:.1f} s{_in(span.channel)}"
+        complain(f"{name}: skipped {where} ({span.reason}){text}")
     if (more := len(others) - SKIPS_SHOWN) > 0:
         complain(f"{name}: skipped {more} more; JSON output lists them all")
+
+
+def _in(channel: int | None) -> str:
+    return f" in channel {channel}" if channel else ""
 
 
 @contextmanager
@@ -53,4 +63,4 @@ def progress_bar(recordings: int) -> Iterator[Callable[[str, float], None]]:
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
         task = bar.add_task("", total=recordings)
-        yield lambda name, done: bar.update(task, description=name, completed=done)
+        yield lambda name, done: bar.update(task, description=printable(name), completed=done)

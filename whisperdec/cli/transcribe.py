@@ -1,16 +1,28 @@
 """`whisperdec transcribe`"""
 
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from whisperdec.cli.console import complain, progress_bar, report
 from whisperdec.cli.flags import Formats, ModelName, Output, with_flags
-from whisperdec.errors import AudioError
+from whisperdec.errors import OptionError
+from whisperdec.extras import require
 from whisperdec.layout import Layout
 from whisperdec.options import Hardware, Options
+from whisperdec.transcript import Transcript
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from whisperdec.archive.backlog import News
+    from whisperdec.archive.run import Run
+    from whisperdec.archive.target import Target
+    from whisperdec.cluster.pool import Pool
 
 EXAMPLES = """Examples:
 
@@ -18,62 +30,124 @@ whisperdec transcribe audio.wav
 
 whisperdec transcribe film.mp4 -o film.srt
 
-whisperdec transcribe *.mp3 talks/ -o out -f srt,json"""
+whisperdec transcribe *.mp3 talks/ -o out -f srt,json --resume"""
+
+INTERRUPTED = 130
+
+_option = partial(typer.Option, rich_help_panel="Archives")
 
 
 @with_flags
 def transcribe(
     inputs: Annotated[
-        list[str], typer.Argument(help="Audio or video files, folders, or - for standard input.")
-    ],
+        list[str] | None,
+        typer.Argument(help="Audio or video files, folders, or - for standard input."),
+    ] = None,
     model: ModelName = None,
     output: Output = None,
     formats: Formats = None,
     color: Annotated[
         bool, typer.Option("--color", help="Tint the words of the timed lines by confidence.")
     ] = False,
+    files_from: Annotated[
+        str | None, _option(metavar="LIST", help="More inputs, one a line; - is standard input.")
+    ] = None,
+    resume: Annotated[
+        bool, _option("--resume", help="Skip what an earlier run did, also inside a recording.")
+    ] = False,
+    workers: Annotated[
+        int | None, _option(min=1, help="Share the files among this many Ray workers.")
+    ] = None,
+    ray_address: Annotated[
+        str | None, _option(help="Join this Ray cluster: auto, or its head's host:port.")
+    ] = None,
     *,
     options: Options,
     layout: Layout,
     hardware: Hardware,
 ) -> None:
     """Transcribe recordings. With no -o or -f, print timed lines as they come."""
-    from whisperdec.cli.paths import WORD_FORMATS, check_color, plan, refuse_early
-    from whisperdec.export import timed_line
+    from whisperdec.cli.paths import WORD_FORMATS, check_color, check_trace, plan, refuse_early
 
-    targets = plan(inputs, output, formats, layout)
+    targets = plan(inputs or [], output, formats, layout, files_from)
     refuse_early(targets, options)
     if color:
         check_color(targets)
+    if options.trace:
+        check_trace(Path(options.trace), targets, files_from)
+    if resume and not all(target.is_resumable for target in targets):
+        raise OptionError("--resume needs files to look at: give -o, and use no pipe or device")
+    if on_ray := workers is not None or ray_address is not None:
+        _check_ray(targets, options, hardware)
     word_lines = options.gives_words
     wanted = not WORD_FORMATS.isdisjoint(targets[0].outputs)
     if color or layout.highlight_words or (wanted and options.preset != "reference"):
         options = replace(options, words=True)
 
-    from whisperdec.pipeline.model import Model
+    from whisperdec.archive.backlog import in_order
+    from whisperdec.archive.run import Run
+    from whisperdec.archive.transcriber import Transcriber
 
-    loaded = Model(model, hardware, options.task)
-    updates = loaded.updates([target.recording() for target in targets], options)
-    failed = False
-    with progress_bar(len(targets)) as show:
-        for done, target in enumerate(targets):
-            if len(targets) > 1 and not target.outputs:
-                print(f"==> {target.source} <==")
-            while (update := next(updates)).outcome is None:
-                show(target.source, done + (update.fraction or 0))
-                for segment in () if target.outputs else update.segments:
+    with ExitStack() as stack:
+        crew: Transcriber | Pool
+        if on_ray:
+            from whisperdec.cluster.connection import pool
+
+            crew = stack.enter_context(pool(ray_address, workers, model, hardware, options.task))
+        else:
+            crew = Transcriber(model, hardware, options.task)
+        run = Run(targets, options, layout, complain)
+        jobs = run.jobs(crew.identity, resume)
+        news = stack.enter_context(closing(crew.news(jobs, options)))
+        status = _finish(run, news if targets[0].paths else in_order(jobs, news), color, word_lines)
+    raise typer.Exit(status)
+
+
+def _check_ray(targets: "list[Target]", options: Options, hardware: Hardware) -> None:
+    require("ray")
+    options.refuse("Ray workers", "trace")
+    if hardware.device not in (None, "cpu", "cuda"):
+        raise OptionError("Ray gives each worker its own GPU: --device can be cpu or cuda")
+    if any(target.is_piped for target in targets):
+        raise OptionError("Ray workers take files: save the pipe's recording as one")
+
+
+def _finish(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -> int:
+    """See the run through, say how it ended, and give the exit status."""
+    try:
+        _follow(run, news, color, word_lines)
+        status = int(run.tally["failed"] > 0)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        complain(error)
+        status = 1
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    if run.left and run.targets[0].paths:
+        complain(f"stopped with {run.summary}; add --resume to carry on")
+    elif len(run.targets) > 1:
+        complain(run.summary)
+    return status
+
+
+def _follow(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -> None:
+    from whisperdec.export import timed_line
+
+    fractions: dict[str, float] = {}
+    with progress_bar(len(run.targets)) as show:
+        for each in news:
+            target, update = each.job.target, each.update
+            if not target.outputs:
+                if len(run.targets) > 1 and target.source not in fractions:
+                    print(f"==> {target.source} <==")
+                for segment in update.segments:
                     words = ("    " + timed_line(w, color) for w in segment.words if word_lines)
                     print(timed_line(segment, color), *words, sep="\n", flush=True)
-            try:
-                if isinstance(update.outcome, AudioError):
-                    raise update.outcome
+            if isinstance(update.outcome, Transcript):
                 report(target.source, update.outcome)
-                target.deliver(
-                    partial(target.render, update.outcome, layout=layout, track=options.audio_track)
-                )
-            except BrokenPipeError:
-                raise
-            except (AudioError, OSError) as error:
-                complain(error)
-                failed = True
-    raise typer.Exit(int(failed))
+            run.keep(each)
+            fractions[target.source] = update.fraction or 0
+            if update.outcome is not None:
+                del fractions[target.source]
+            show(target.source, len(run.targets) - run.left + sum(fractions.values()))

@@ -1,0 +1,102 @@
+"""The recordings in a folder or a list, each with its path relative to an output folder."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from whisperdec.errors import OptionError, TextError
+
+STANDARD_STREAM = "-"
+MEDIA_SUFFIX = re.compile(
+    r"\.(3gp|aac|ac3|aif[cf]?|amr|ape|au|avi|caf|flac|flv|m2ts|m4[abv]|mk[av]|mov|mp[234g]|mpeg"
+    r"|mpga|m?ts|og[agv]|opus|spx|w64|wav|webm|wm[av]|wv)",
+    re.IGNORECASE,
+)
+"""What counts as a recording in a folder. A file that is named is always tried."""
+_LINE = re.compile(r'"(.+)"|(.+)')
+
+Found = Iterator[tuple[str, Path]]
+
+
+def recordings(name: str) -> Found:
+    path = Path(name)
+    if name == STANDARD_STREAM:
+        yield name, Path("stdin")
+    elif not _is_folder(name):
+        yield name, Path(path.name or "audio")
+    else:
+        yield from ((str(file), _or_audio(file.relative_to(path))) for file in _media(path))
+
+
+def listed(list_name: str) -> Found:
+    """Paths below the current folder keep their folders. Others lose those that they all share."""
+    names = _lines(list_name)
+    places = {name: Path(os.path.normpath(name)) for name in names}
+    outside = {
+        name: Path(os.path.normpath(place.absolute())).parts[1:]
+        for name, place in places.items()
+        if place.anchor or ".." in place.parts
+    }
+    levels = zip(*(parts[:-1] for parts in outside.values()), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
+    places |= {name: Path(*parts[shared:]) for name, parts in outside.items()}
+    for name, place in places.items():
+        if _is_folder(name):
+            yield from ((source, place / below) for source, below in recordings(name))
+        else:
+            yield f"./{name}" if name == STANDARD_STREAM else name, _or_audio(place)
+
+
+def _lines(name: str) -> list[str]:
+    data = sys.stdin.buffer.read() if name == STANDARD_STREAM else Path(name).read_bytes()
+    refusal = TextError(f"{name} is not a list of paths: save it as UTF-8, with one on each line")
+    try:
+        # This reads the byte order mark. PowerShell writes UTF-16, and `find` any name's bytes.
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise refusal from error
+    if "\0" in text:
+        raise refusal
+    lines = (_LINE.fullmatch(line.strip()) for line in re.split("[\r\n]", text))
+    return [line[1] or line[2] for line in lines if line]
+
+
+def _media(folder: Path) -> list[Path]:
+    if not (files := list(_walk(folder))):
+        raise OptionError(f"found no audio or video files in {folder}")
+    return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """What cannot be looked into counts as a recording, so that it fails by name in its turn."""
+    try:
+        if (real := folder.resolve()) in above:  # A link has led round in a circle.
+            return
+        paths = sorted(folder.iterdir())
+    except OSError:
+        yield folder
+        return
+    for path in paths:
+        if _is_folder(path):
+            yield from _walk(path, (*above, real))
+        # Hidden files include the "._talk.mp3" that macOS leaves beside each real one.
+        elif not path.name.startswith(".") and _may_be_media(path):
+            yield path
+
+
+def _may_be_media(path: Path) -> bool:
+    """A broken link may stand for a whole disk. A pipe would be waited on for ever."""
+    broken = not os.access(path, os.F_OK)
+    return broken or (bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and path.is_file())
+
+
+def _is_folder(name: str | Path) -> bool:
+    return os.path.isdir(name)  # noqa: PTH112 (pathlib raises for a name that is too long)
+
+
+def _or_audio(place: Path) -> Path:
+    return place if place.name else Path("audio")

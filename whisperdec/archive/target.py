@@ -1,0 +1,90 @@
+"""A recording, and where its results go."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from whisperdec.archive.inputs import STANDARD_STREAM
+from whisperdec.drafts import naming
+from whisperdec.export import PAGE, render
+from whisperdec.export.atomic import is_stream, write_atomically
+from whisperdec.layout import Layout
+from whisperdec.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class Target:
+    source: str
+    outputs: dict[str, Path | None]
+    """By format. No path means standard output, and no entry at all means timed lines."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in self.outputs.values() if path]
+
+    @property
+    def is_piped(self) -> bool:
+        """Whether the source can be read only once."""
+        standard = self.source == STANDARD_STREAM
+        return not sys.stdin.isatty() if standard else is_stream(Path(self.source))
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether a later run could look at the source and the outputs again."""
+        return bool(self.paths) and not (self.is_piped or any(map(is_stream, self.paths)))
+
+    def recording(self) -> str | IO[bytes]:
+        """The source, to be read from its start. A page reads it again, so a pipe is copied."""
+        if PAGE not in self.outputs or not self.is_piped:
+            return self.source
+        self._copy.seek(0)
+        return self._copy
+
+    @cached_property
+    def _copy(self) -> IO[bytes]:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the target)
+        standard = self.source == STANDARD_STREAM
+        with nullcontext(sys.stdin.buffer) if standard else Path(self.source).open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+        # Errors call a file object by its name.
+        copy.raw.name = "standard input" if standard else self.source  # type: ignore[attr-defined]
+        return copy
+
+    def check_names(self) -> None:
+        """Raise if the disk finds an output's name too long, also where its folder is to come."""
+        for path in self.paths:
+            with naming(path), suppress(FileNotFoundError):
+                (nearest_folder(path.parent) / path.name).lstat()
+
+    def render(
+        self, transcript: Transcript, format: str, layout: Layout, track: int | None = None
+    ) -> str:
+        if format != PAGE:
+            return render(transcript, format, layout)
+        from whisperdec.audio.preview import preview
+
+        return render(transcript, format, layout, lambda: preview(self.recording(), track=track))
+
+    def deliver(self, text_in: Callable[[str], str]) -> None:
+        """Write each output, given a function from its format to its text."""
+        for format in self.outputs:
+            self.write(format, text_in(format))
+
+    def write(self, format: str, text: str) -> None:
+        if path := self.outputs[format]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, text)
+        else:
+            print(text, end="", flush=True)
+
+
+def nearest_folder(folder: Path) -> Path:
+    """`folder` or the closest thing above it that exists."""
+    return next(above for above in (folder, *folder.parents) if os.access(above, os.F_OK))

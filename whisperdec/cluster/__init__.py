@@ -1,0 +1,1 @@
+"""A run's recordings, shared among models on a Ray cluster."""
