@@ -14,6 +14,7 @@ from whisperdec.cli import (
     listen,
     models,
     score,
+    serve,
     tokenize,
     transcribe,
 )
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command(epilog=transcribe.EXAMPLES)(transcribe.transcribe)
 app.command(epilog=listen.EXAMPLES)(listen.listen)
+app.command(epilog=serve.EXAMPLES)(serve.serve)
 app.command()(align.align)
 app.command()(export.export)
 app.command()(score.score)

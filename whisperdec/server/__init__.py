@@ -1,0 +1,1 @@
+"""OpenAI's audio API over HTTP and WebSocket. Only `settings` does without the server extra."""

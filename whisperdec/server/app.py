@@ -1,0 +1,121 @@
+"""The routes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response, WebSocket
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from whisperdec.pipeline.recording import Update
+from whisperdec.server import page, replies, uploads
+from whisperdec.server.forms import Form
+from whisperdec.server.guard import Guard
+from whisperdec.server.metrics import Metrics
+from whisperdec.server.problems import Problem, problem_of
+from whisperdec.server.realtime import Session
+from whisperdec.server.replies import Json
+from whisperdec.server.settings import Limits
+from whisperdec.server.worker import Job, Worker
+from whisperdec.transcript import Transcript
+
+MAX_FIELD_BYTES = 2**16
+
+
+def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Session]) -> FastAPI:
+    """`sessions` is kept up to date with the realtime sessions that are open."""
+    metrics, started = Metrics(worker.loop), int(time.time())
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.add_middleware(Guard, key, {"/health", *page.FILES}, limits, metrics)
+    app.add_exception_handler(HTTPException, _refuse)
+
+    @asynccontextmanager
+    async def transcribing(
+        request: Request, task: str, words: bool = False
+    ) -> AsyncIterator[tuple[AsyncIterator[Update], Form]]:
+        """The upload is closed on leaving, so wait for at least the first update."""
+        async with request.form(max_files=1, max_part_size=MAX_FIELD_BYTES) as data:
+            form = Form.of(data)
+            words |= form.needs_words
+            options = form.options(task=task, temperature=form.temperature, words=words)
+            steps = uploads.updates(worker.model, form.file, options, limits.max_duration)
+            job = worker.start(steps)
+            request.state.watcher = asyncio.create_task(_cancel_when_over(job, request))
+            yield counted(job), form
+
+    async def counted(job: Job[Update]) -> AsyncIterator[Update]:
+        async for update in job:
+            if isinstance(update.outcome, Transcript):
+                metrics.audio.inc(update.outcome.duration)
+            yield update
+
+    @app.post("/v1/audio/transcriptions")
+    async def transcriptions(request: Request) -> Response:
+        async with transcribing(request, "transcribe") as (updates, form):
+            return await replies.reply(updates, form, "transcribe")
+
+    @app.post("/v1/audio/translations")
+    async def translations(request: Request) -> Response:
+        async with transcribing(request, "translate") as (updates, form):
+            return await replies.reply(updates, form, "translate")
+
+    @app.post("/page/transcript")
+    async def page_transcript(request: Request) -> Response:
+        async with transcribing(request, "transcribe", words=True) as (updates, _):
+            return await replies.event_stream(page.events(updates))
+
+    @app.websocket("/v1/realtime")
+    async def realtime(socket: WebSocket) -> None:
+        sessions.add(session := Session(socket, worker, limits, metrics))
+        try:
+            await session.run()
+        finally:
+            sessions.remove(session)
+
+    @app.websocket("/{path:path}")
+    async def no_socket(socket: WebSocket) -> None:
+        raise Problem("the only WebSocket is at /v1/realtime", 404)
+
+    @app.get("/v1/models")
+    async def models() -> Json:
+        # Only the last part of the name, since the rest may be a path on this machine.
+        names = dict.fromkeys([Path(worker.model.name).name, "whisper-1"])
+        return {"object": "list", "data": [await model(name) for name in names]}
+
+    @app.get("/v1/models/{name:path}")
+    async def model(name: str) -> Json:
+        return {"id": name, "object": "model", "created": started, "owned_by": "whisperdec"}
+
+    @app.get("/health")
+    async def health() -> Json:
+        if not worker.alive:
+            raise Problem("the model's thread has stopped", 503)
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    for path, (file, kind) in page.FILES.items():
+        app.add_route(path, partial(_send_file, file, kind))
+    return app
+
+
+async def _cancel_when_over(job: Job[Update], request: Request) -> None:
+    """ASGI reports a disconnect both when the client leaves and when the reply is complete."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    job.cancel()
+
+
+async def _send_file(file: Traversable, kind: str, request: Request) -> Response:
+    return Response(file.read_bytes(), media_type=kind)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    return problem_of(error).response()
