@@ -1,4 +1,4 @@
-"""Headless Chromium, for tests of web pages. Import both fixtures, and ask for `page`."""
+"""Headless Chromium, for tests of web pages. Ask for `page`."""
 
 import shutil
 from urllib.parse import urlsplit
@@ -10,12 +10,18 @@ LOOPBACK = ("127.0.0.1", "localhost")
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def chromium_flags():
+    """A module may define its own."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def chromium(chromium_flags):
     """One for a module, since Playwright keeps the thread's event loop while it runs."""
     if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=chromium_flags)
         yield browser
         browser.close()
 
