@@ -3,6 +3,7 @@
 import io
 import select
 import socket
+import struct
 import subprocess
 import sys
 
@@ -37,6 +38,7 @@ from benchmarks.server_process import (
     wait_until,
 )
 from whisperdec.audio.source import Audio
+from whisperdec.server.uploads import LEAST_BYTES_PER_SECOND
 
 pytest_plugins = ["servers"]
 
@@ -179,6 +181,14 @@ def test_long_audio_is_refused_whatever_its_header_says(strict, encode):
     with Audio(file) as audio:
         assert ((audio.expected_duration or 0) > MAX_DURATION) == (encode is encoded)
     assert refusal(strict.transcribe(file, stream="true")) == (400, "audio_too_long")
+
+
+def test_a_file_too_small_to_suspect_is_stopped_at_the_limit(strict):
+    file = muxed(silence(MAX_DURATION + 5), "webm", "libopus")
+    at = file.index(b"\x44\x89\x88") + 3  # its duration in milliseconds
+    file = file[:at] + struct.pack(">d", 2000) + file[at + 8 :]
+    assert len(file) < MAX_DURATION * LEAST_BYTES_PER_SECOND
+    assert refusal(strict.transcribe(file)) == (400, "audio_too_long")
 
 
 def test_audio_of_just_the_limit_is_served(strict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 
 from starlette.datastructures import UploadFile
 
@@ -48,7 +49,7 @@ def updates(model: Model, upload: UploadFile, options: Options, limit: float) ->
             yield from (None for _ in audio.blocks())
             audio.expected_duration = audio.seconds_read
         long = False
-        for update in turns:
+        for update in chain([None], turns):  # A long file gives way before its first window.
             if update and isinstance(update.outcome, AudioError):
                 raise update.outcome
             if not long and max(audio.expected_duration, audio.seconds_read) > LONG_SECONDS:
