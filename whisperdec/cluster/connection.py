@@ -64,7 +64,9 @@ def _connected(address: str, **settings: Any) -> Iterator[None]:
     except Exception as error:  # Ray has no one class for these.
         cause = str(error).partition("\n")[0]
         raise WhisperdecError(f"cannot use the Ray cluster at {address}: {cause}") from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    # Whatever its log settings, Ray would print each worker's death among the transcripts.
+    with patch("ray._private.worker._worker_logs_enabled", False, create=True):
+        try:
+            yield
+        finally:
+            ray.shutdown()

@@ -34,8 +34,7 @@ class Pool:
         self._same_disk = same_disk
         try:
             with plain_errors():
-                (first,), _ = ray.wait([identity_of(actor) for actor in self._actors])
-                self.identity: str = ray.get(first)
+                self.identity = identity_of(self._actors)
         except WorkerDied as error:
             raise ModelError(f"cannot load the model: {error}") from error
 
@@ -69,7 +68,7 @@ class Pool:
 def shares(
     nodes: Sequence[dict[str, float]], workers: int | None, hardware: Hardware
 ) -> tuple[int, int, int]:
-    """How many workers, and the CPUs and GPUs of each. By default there is one a GPU or node."""
+    """How many workers, and the CPUs and GPUs of each. By default they fill the cluster."""
     any_gpu = any(node.get("GPU") for node in nodes)
     gpus = int(any_gpu if hardware.device is None else hardware.device == "cuda")
 
@@ -79,9 +78,8 @@ def shares(
         return int(sum(map(min, fits, limits)))
 
     least = hardware.threads or 1
-    if not workers:
-        natural = room(least) if gpus or hardware.threads else sum("CPU" in n for n in nodes)
-        workers = max(natural, 1)
+    smallest_node = int(min((node["CPU"] for node in nodes if node.get("CPU")), default=1))
+    workers = workers or room(hardware.threads or (1 if gpus else smallest_node)) or 1
     if (fit := room(least)) < workers:
         each = f"{least} CPU" + (" and a GPU" if gpus else "")
         raise OptionError(f"the cluster has room for {fit} workers with {each} each, not {workers}")

@@ -1,7 +1,7 @@
 """A model in a Ray actor, and its stand-in on the driver."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,9 +12,8 @@ from typing import IO, Any, cast
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from whisperdec.archive.backlog import ATTEMPTS
 from whisperdec.archive.transcriber import Transcriber
-from whisperdec.errors import ModelError
+from whisperdec.errors import ModelError, WhisperdecError
 from whisperdec.options import Hardware, Options
 from whisperdec.pipeline.recording import Resumed, Update
 
@@ -35,6 +34,9 @@ class Host:
     @cached_property
     def _model(self) -> Transcriber:
         return self._load()
+
+    def ping(self) -> None:
+        """Returns once the actor runs."""
 
     def identity(self) -> str:
         return self._model.identity
@@ -96,7 +98,7 @@ class Remote:
     ) -> Generator[Update, None, None]:
         sendable = iter(sources) if self._same_disk else map(_packed, sources)
         with plain_errors():
-            if ray.get(identity_of(self._actor)) != self._identity:
+            if identity_of([self._actor]) != self._identity:
                 raise ModelError("the workers differ in their model files or in their precision")
             for message in map(ray.get, self._actor.updates.remote(options)):
                 if isinstance(message, Update):
@@ -105,9 +107,16 @@ class Remote:
                     ray.get(self._actor.give.remote(next(sendable, None)))
 
 
-def identity_of(actor: Any) -> Any:
-    """A future, which waits for an actor that Ray is starting or replacing."""
-    return actor.identity.options(max_task_retries=ATTEMPTS).remote()
+def identity_of(actors: Sequence[Any]) -> str:
+    """Have the actors load their models, and ask the first that Ray has started or replaced.
+
+    Only the wait is retried without end: a model too large for its node would kill it for ever.
+    """
+    pings = {actor.ping.options(max_task_retries=-1).remote(): actor for actor in actors}
+    (ping,), _ = ray.wait(list(pings))
+    loads = {each: actor.identity.remote() for each, actor in pings.items()}
+    ray.get(ping)
+    return cast(str, ray.get(loads[ping]))
 
 
 @contextmanager
@@ -117,6 +126,9 @@ def plain_errors() -> Iterator[None]:
     except RayTaskError as error:
         raise error.cause from error
     except RayError as error:
+        if getattr(error, "actor_init_failed", False):  # as where whisperdec is not installed
+            cause = str(error).strip().splitlines()[-1]
+            raise WhisperdecError(f"cannot start a worker: {cause}") from error
         raise WorkerDied("the worker died, perhaps for lack of memory") from error
 
 
