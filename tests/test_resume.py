@@ -1,0 +1,164 @@
+"""Runs that are killed, interrupted or out of room, and what `--resume` makes of them."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from speech import RATE, SAMPLES, clip, join, silence
+
+from whisperdec.archive.journal import Journal
+from whisperdec.drafts import drafting
+from whisperdec.model.hub import int8_cache
+from whisperdec.pipeline.windowed import Windowed
+
+COMMAND = [sys.executable, "-m", "whisperdec", "transcribe", "-m", "tiny"]
+
+
+def talk(rounds):
+    return join(*[clip("garden"), silence(1), clip("weather"), silence(1), clip("train")] * rounds)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def journals():
+    return set(int8_cache().glob("resume/*.pieces"))
+
+
+def wait_for_pieces(process, before, count=2):
+    """The journal of the first recording that gets that far."""
+    while process.poll() is None:
+        for journal in journals() - before:
+            with suppress(FileNotFoundError):
+                if journal.read_text().count("\n") >= count:
+                    return journal
+        time.sleep(0.01)
+    pytest.fail("the command ended first")
+
+
+@pytest.fixture
+def talks(tmp_path):
+    (tmp_path / "talks").mkdir()
+    shutil.copy(SAMPLES / "train.wav", tmp_path / "talks/a.wav")
+    shutil.copy(SAMPLES / "weather.wav", tmp_path / "talks/c.wav")
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """The end of each window that this process decodes."""
+    ends, job = [], Windowed._job
+    monkeypatch.setattr(Windowed, "_job", lambda *given: ends.append(given[1].end) or job(*given))
+    return ends
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_carries_on_inside_a_recording(transcribe, talks, windows, stop):
+    soundfile.write("talks/b.wav", talk(5), RATE)
+    call = ["talks", "-f", "srt,json", "--batch-size", "1", "-o"]
+    transcribe(*call, "whole")
+    all_windows, whole, before = len(windows), contents("whole"), journals()
+
+    with subprocess.Popen([*COMMAND, *call, "out"], stderr=subprocess.PIPE, text=True) as process:
+        journal = wait_for_pieces(process, before)
+        process.send_signal(stop)
+        said = process.stderr.read()
+    if stop == signal.SIGINT:
+        assert process.returncode == 130
+        assert said == "whisperdec: stopped with 1 done, 2 left; add --resume to carry on\n"
+    assert contents("out") == {name: whole[name] for name in ("a.srt", "a.json")}
+
+    with journal.open("a") as file:
+        file.write("\n" + journal.read_text()[1:100])
+    windows.clear()
+    assert transcribe(*call, "out", "--resume") == (0, "", "whisperdec: 2 done, 1 already done\n")
+    assert contents("out") == whole
+    assert len(windows) <= all_windows - 3
+    assert journals() == before
+
+
+@pytest.mark.parametrize("options", [["--split-channels"], ["--condition-on-previous-text"]])
+def test_pieces_hold_all_that_later_windows_need(transcribe, windows, monkeypatch, options):
+    soundfile.write("call.wav", np.stack([talk(2), talk(2) / 2], axis=1), RATE)
+    whole = transcribe("call.wav", *options, "-o", "whole.json")
+    all_windows, add_piece = len(windows), Journal.add_piece
+
+    def interrupting(journal, number, piece):
+        add_piece(journal, number, piece)
+        if number == all_windows - 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Journal, "add_piece", interrupting)
+    assert transcribe("call.wav", *options, "-o", "call.json")[0] == 130
+    windows.clear()
+    assert transcribe("call.wav", *options, "-o", "call.json", "--resume") == whole
+    assert (len(windows), Path("call.json").read_text()) == (1, Path("whole.json").read_text())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_stops_the_run(transcribe, talks):
+    shutil.copy("talks/a.wav", "talks/b.wav")
+    Path("out").mkdir()
+    Path("out/b.srt").symlink_to("/dev/full")
+    status, _, err = transcribe("talks", "-o", "out")
+    assert (status, Path("out/c.srt").exists()) == (1, False)
+    assert err.splitlines() == [
+        "whisperdec: out/b.srt: No space left on device",
+        "whisperdec: stopped with 1 done, 2 left; add --resume to carry on",
+    ]
+    Path("out/b.srt").unlink()
+    assert transcribe("talks", "-o", "out", "--resume")[2] == "whisperdec: 2 done, 1 already done\n"
+
+
+def test_what_counts_as_done(transcribe, talks, model):
+    def redone(*flags):
+        before = {path.name: path.stat().st_ino for path in Path("out").iterdir()}
+        assert transcribe("talks", "-o", "out", "--resume", *flags)[0] == 0
+        return {p.name for p in Path("out").iterdir() if p.stat().st_ino != before.get(p.name)}
+
+    transcribe("talks", "-o", "out")
+    assert redone("--batch-size", 3, "--threads", torch.get_num_threads()) == set()
+    Path("out/a.srt").unlink()
+    assert redone() == {"a.srt"}
+    shutil.copy("talks/a.wav", "talks/c.wav")
+    assert redone() == {"c.srt"}
+    assert redone("-f", "srt,vtt") == {"a.vtt", "c.vtt"}
+    flags = []
+    precision = "float32" if model.precision == "int8" else "bfloat16"
+    for change in ["--max-line-width", 20], ["-l", "en"], ["--precision", precision]:
+        flags += change
+        assert redone(*flags) == {"a.srt", "c.srt"}
+
+
+def test_an_edited_output_is_kept_whatever_the_settings(transcribe, talks):
+    transcribe("talks/a.wav", "-o", "out")
+    Path("out/a.srt").write_text("corrected")
+    status, _, err = transcribe("talks/a.wav", "-o", "out", "-f", "srt,txt", "-l", "en", "--resume")
+    assert (status, "out/a.srt: kept, since it was edited" in err) == (0, True)
+    assert (Path("out/a.srt").read_text(), Path("out/a.txt").exists()) == ("corrected", True)
+
+
+def test_only_the_drafts_of_its_own_outputs_are_removed(transcribe, talks):
+    with drafting(Path("out/a.srt")) as own, drafting(Path("out/other.srt")) as other:
+        own.write_text("1\n00:00")
+        transcribe("talks", "-o", "out")
+        assert (own.exists(), other.exists()) == (False, True)
+        own.touch()
+
+
+def test_a_run_goes_on_without_its_journal(transcribe, talks, monkeypatch):
+    monkeypatch.setattr("whisperdec.archive.journal.int8_cache", lambda: Path("talks/a.wav"))
+    assert transcribe("talks", "-o", "out") == (
+        0,
+        "",
+        "whisperdec: cannot record progress in talks/a.wav/resume: Not a directory\n"
+        "whisperdec: 2 done\n",
+    )
