@@ -30,7 +30,7 @@ def changes(model, processor, *parts, speech_end=5.0):
 @pytest.mark.parametrize("before", [[" Kuber"], [" K", "u", "b", "e", "r"], [" Ku", 2, 2, "ber"]])
 def test_a_hotword_is_carried_on_however_it_began(model, before):
     added = changes(model, Hotwords(("Kubernetes",), model.tokenizer, 10), " use", *before)
-    assert {text for text, gain in added.items() if gain == 5} == {"n", "ne", "net"}
+    assert {text for text, gain in added.items() if gain == 5} == {"n", "ne", "net", "netes"}
 
 
 def test_hotwords_do_nothing_where_nobody_speaks(model):

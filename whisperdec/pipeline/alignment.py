@@ -13,6 +13,7 @@ from statistics import fmean
 
 from whisperdec.audio.windows import Window
 from whisperdec.pipeline.forcing import Forcer, Given, split_at
+from whisperdec.pipeline.prompting import as_read
 from whisperdec.pipeline.script import NOT_SPOKEN
 from whisperdec.timing.coverage import LEFT_OUT_SPEECH
 from whisperdec.timing.matching import bare
@@ -114,9 +115,8 @@ class Alignment:
 
 
 def _words(text: str, tokenizer: Tokenizer, language: str) -> list[Spoken]:
-    """Words that join to `text`. The decoder seldom writes in capitals, and reads them badly."""
-    lowered = text.isupper() and len(text.lower()) == len(text)
-    tokens = tokenizer.encode(text.lower() if lowered else text)
+    """Words that join to `text`."""
+    tokens = tokenizer.encode(as_read(text))
     words = into_words(tokens, [0.0] * len(tokens), tokenizer, language)
     cuts = pairwise([0, *accumulate(len(word.text) for word in words)])
     return [replace(word, text=text[a:b]) for word, (a, b) in zip(words, cuts, strict=True)]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal, cast, overload
@@ -19,7 +20,7 @@ from whisperdec.decoding.stack import build_stack
 from whisperdec.decoding.state import Processor
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.options import Hardware, Options
-from whisperdec.pipeline import generation
+from whisperdec.pipeline import generation, scoring
 from whisperdec.pipeline.alignment import Alignment
 from whisperdec.pipeline.captioning import captions
 from whisperdec.pipeline.engine import Engine, Updates
@@ -27,7 +28,6 @@ from whisperdec.pipeline.forcing import Forcer
 from whisperdec.pipeline.generation import Encoded, Prompt
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.language import with_language_sample
-from whisperdec.pipeline.scoring import scored_tokens
 from whisperdec.pipeline.script import Script, Text
 from whisperdec.score import Score
 from whisperdec.transcript import Segment, Transcript
@@ -108,12 +108,12 @@ class Model(Engine):
         settings.only("score", "language", "task", "audio_track", "batch_size")
         plan = self.windowed(settings)
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
-            heard = self._heard(opened, settings)
-            if not heard.duration:
+            if not (first := list(islice(plan.windows(opened.blocks()), 2))):
                 raise AudioError(f"{opened.name} holds no audio to score a text against")
-            windows, slot = plan.windows(opened.blocks()), Slot.alone(self.network)
-            tokens = scored_tokens(" ".join(script.lines), heard, windows, slot, plan.prompter)
-        return Score(tuple(tokens), heard.language or plan.prompter.languages[0])
+            heard = self._heard(opened, settings) if len(first) > 1 else None
+            windows = plan.windows(opened.blocks()) if heard else first
+            slot = Slot.alone(self.network)
+            return scoring.score(" ".join(script.lines), windows, heard, slot, plan.prompter)
 
     @torch.inference_mode()
     def detect_language(

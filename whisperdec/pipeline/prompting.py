@@ -136,6 +136,11 @@ class Prompter:
         return codes or special.languages
 
 
+def as_read(text: str) -> str:
+    """Of the same length. The decoder seldom writes in capitals, and reads them badly."""
+    return text.lower() if text.isupper() and len(text.lower()) == len(text) else text
+
+
 def _main_language(segments: Iterable[Segment]) -> str | None:
     """The language that is spoken for longest."""
     milliseconds = Counter[str | None]()

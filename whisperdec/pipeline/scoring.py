@@ -1,7 +1,8 @@
 """How likely the model finds a given text, for a recording of any length."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -11,36 +12,42 @@ from whisperdec.decoding.slot import Slot
 from whisperdec.pipeline.evidence import Detected, detected
 from whisperdec.pipeline.forcing import MOST_TOKENS
 from whisperdec.pipeline.hearing import Hearing
-from whisperdec.pipeline.prompting import Prompter
-from whisperdec.score import ScoredToken
+from whisperdec.pipeline.prompting import Prompter, as_read
+from whisperdec.score import Score, ScoredToken
 from whisperdec.timing.matching import bare, match
 from whisperdec.transcript import Transcript
 from whisperdec.wordbreak import split_words
 
 
 @torch.inference_mode()
-def scored_tokens(
-    text: str, heard: Transcript, windows: Iterator[Window], slot: Slot, prompter: Prompter
-) -> list[ScoredToken]:
-    """Each window reads its share of the text and then end-of-text, so that omissions count too."""
-    language, tokenizer = heard.language or prompter.languages[0], prompter.tokenizer
-    words = split_words(" " + " ".join(text.split()), language)
-    prompt = prompter.prompt(language, timed=False)
-    times, taken, scored = _times(words, heard), 0, []
+def score(
+    text: str, windows: Iterable[Window], heard: Transcript | None, slot: Slot, prompter: Prompter
+) -> Score:
+    """Each window reads its share of the text and then end-of-text, so that omissions count too.
+
+    What was `heard` shows where the words belong. One window alone needs no such help.
+    """
+    given, tokenizer, eot = " " + " ".join(text.split()), prompter.tokenizer, prompter.special.eot
+    language = prompter.language or (heard and heard.language)
+    words = split_words(as_read(given), language or None)
+    times = _times(words, heard) if heard else [0.0] * len(words)
+    taken, stream, shown, scored = 0, tokenizer.stream(), iter(given), []
     for window in windows:
-        upto = bisect_right(times, window.end) if window.end < heard.duration else len(words)
+        upto = bisect_right(times, window.end)
         tokens, taken = tokenizer.encode("".join(words[taken:upto])), upto
         if not tokens and detected(window) < Detected.SPEECH:
             continue
-        Hearing(window, slot, prompter)
-        tokens.append(tokenizer.special.eot)
+        hearing = Hearing(window, slot, prompter)
+        language = language or hearing.impression.language
+        prompt = prompter.prompt(language, timed=False)
+        tokens.append(eot)
         # Far more than can be said in a window still gets a score, a part at a time.
-        for start in range(0, len(tokens), MOST_TOKENS):
-            part = tokens[start : start + MOST_TOKENS]
-            own = slot.logprobs(prompt, part, among=tokenizer.special.eot + 1)
-            scored += [(token, logprob, window) for token, logprob in zip(part, own, strict=True)]
-    stream = tokenizer.stream()
-    return [ScoredToken(t, stream.push(t), logprob, w.start, w.end) for t, logprob, w in scored]
+        for part in (tokens[at : at + MOST_TOKENS] for at in range(0, len(tokens), MOST_TOKENS)):
+            for token, logprob in zip(part, slot.logprobs(prompt, part, eot + 1), strict=True):
+                own = "".join(islice(shown, len(stream.push(token))))
+                scored.append(ScoredToken(token, own, logprob, window.start, window.end))
+    assert language
+    return Score(tuple(scored), language)
 
 
 def _times(words: Sequence[str], heard: Transcript) -> list[float]:
