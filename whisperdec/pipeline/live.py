@@ -164,7 +164,8 @@ class Live:
             said = list(now.open if now else ())
             if said:
                 made_up = evidence.made_up(said, hearing.voice, Detected.SPEECH, verbatim=True)
-                said = [word for word, dropped in zip(said, made_up, strict=True) if not dropped]
+                # After such a word the decoder has lost its place, so the rest is heard afresh.
+                said = said[: [*made_up, True].index(True)]
             words, rest = _words(said, window), _left_out(window, [*turn.confirmed, *said])
         for part in rest:
             listener = Listener(self._prompter, context=self._context)
