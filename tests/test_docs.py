@@ -11,10 +11,14 @@ from whisperdec import Options
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/processors.md"])
-def test_the_examples_run(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    examples = re.findall(r"```python\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL)
+PAGES = ["api", "convert", "decoding", "inspecting", "live", "migrating", "processors"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+def test_the_examples_run(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("samples").symlink_to(ROOT / "samples")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert examples
     exec("\n".join(examples), {})
 

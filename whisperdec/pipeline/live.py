@@ -93,29 +93,19 @@ class Live:
 
     def _follow_turns(self) -> Steps[None]:
         while True:
-            speech, length = self._window.speech.tolist(), len(self._window.voice)
-            if not self._turn:
-                lead = (speech[0][0] if speech else length) - MARGIN
-                if lead >= (SHORTEST_OTHER if speech else LONGEST_OTHER):
-                    yield from self._close(lead)
-                if not speech:
+            window, pause = self._window, max(frames(self.pause), 1)
+            if self._turn:
+                if (start := _first_pause(window, pause)) is None:
                     return
-                self._turn = Hypothesis()
-                yield Turn(self._window.clock(self._window.speech[0, 0] * FRAME_SECONDS), True)
+                yield from self._close(start + min(MARGIN, pause), ends_turn=True)
                 continue
-            pauses = zip(
-                [0, *(end for _, end in speech)], [*(s for s, _ in speech), length], strict=True
-            )
-            long = [
-                end
-                for end, start in pauses
-                if (end or not speech) and start - end >= frames(self.pause)
-            ]
-            if not long:
+            onset = int(window.speech[0, 0]) if window.has_speech else len(window.voice)
+            if onset - MARGIN >= (SHORTEST_OTHER if window.has_speech else LONGEST_OTHER):
+                yield from self._close(onset - MARGIN)
+            if not window.has_speech:
                 return
-            yield from self._close(
-                long[0] + max(min(MARGIN, frames(self.pause)), 1), ends_turn=True
-            )
+            self._turn = Hypothesis()
+            yield Turn(window.clock(onset * FRAME_SECONDS), speaking=True)
 
     def _revise(self, before: Hypothesis) -> Steps[None]:
         window = self._window
@@ -130,9 +120,9 @@ class Live:
         stalled = window.duration - turn.settled_until > LONGEST_UNSETTLED
         if stalled or window.duration > LONGEST_WINDOW:
             yield from self._close(window.cut_after(turn.settled_until))
-        elif turn.confirmed and not turn.open and _left_out(window, turn.confirmed):
+        elif (words := [*turn.confirmed, *turn.open]) and _left_out(window, words):
             # The decoder takes its text for finished, so let it begin afresh.
-            self._window, self._turn = window.part(frames(turn.settled_until)), Hypothesis()
+            yield from self._close(frames(words[-1].end) + 1)
 
     def _close(self, cut: int, ends_turn: bool = False) -> Steps[None]:
         """Confirm all that is said before frame `cut`, and let go of that audio."""
@@ -145,7 +135,7 @@ class Live:
                 yield Caption("", window.end, window.end, confirmed=False)
         self._turn = Hypothesis() if turn and not ends_turn else None
         if turn and ends_turn:
-            yield Turn(window.end, False)
+            yield Turn(window.end, speaking=False)
 
     def _hear(
         self, window: Window, before: Hypothesis, slot: Slot
@@ -164,16 +154,15 @@ class Live:
             said = list(now.open if now else ())
             if said:
                 made_up = evidence.made_up(said, hearing.voice, Detected.SPEECH, verbatim=True)
-                # After such a word the decoder has lost its place, so the rest is heard afresh.
-                said = said[: [*made_up, True].index(True)]
-            words, rest = _words(said, window), _left_out(window, [*turn.confirmed, *said])
+                # Such words amid real ones mean that the decoder lost its place: hear it afresh.
+                said = said[: made_up.count(False)] if made_up == sorted(made_up) else []
+            words = _words(said, window)
+            rest = _left_out(window, [*turn.confirmed, *said], cut_off=not said)
         for part in rest:
             listener = Listener(self._prompter, context=self._context)
-            for found in (
-                yield from listener.transcribe(Hearing(part, slot, self._prompter), language)
-            ):
-                if isinstance(found, Segment):
-                    words, language = [*words, *found.words], found.language
+            found = yield from listener.transcribe(Hearing(part, slot, self._prompter), language)
+            for segment in (each for each in found if isinstance(each, Segment)):
+                words, language = [*words, *segment.words], segment.language
         return language, words
 
     def _detect(self, hearing: Hearing) -> str:
@@ -214,7 +203,14 @@ def _words(words: Sequence[Spoken], window: Window) -> list[Word]:
     return [word.on_clock(window) for word in words]
 
 
-def _left_out(window: Window, words: Sequence[Spoken]) -> list[Window]:
+def _first_pause(window: Window, length: int) -> int | None:
+    """The frame at which speech first gives way to a pause so long. With no speech, that is 0."""
+    starts, ends = window.speech.T.tolist() if window.has_speech else ([0], [0])
+    pauses = zip(ends, [*starts[1:], len(window.voice)], strict=True)
+    return next((end for end, following in pauses if following - end >= length), None)
+
+
+def _left_out(window: Window, words: Sequence[Spoken], cut_off: bool = False) -> list[Window]:
     """The speech after the last word, if there is any."""
-    after = window.clock(words[-1].end)
-    return [gap for gap in uncovered(window, words[-1:], verbatim=True) if gap.start >= after]
+    gaps = uncovered(window, words[-1:], verbatim=True, cut_off=cut_off)
+    return [gap for gap in gaps if gap.start >= window.clock(words[-1].end)]
