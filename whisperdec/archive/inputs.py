@@ -57,7 +57,8 @@ def _lines(name: str) -> list[str]:
     try:
         # This reads the byte order mark. PowerShell writes UTF-16, and `find` any name's bytes.
         text = data.decode(json.detect_encoding(data), "surrogateescape")
-    except UnicodeDecodeError as error:
+        text = os.fsdecode(text.encode(errors="surrogateescape"))  # as paths are, in any locale
+    except UnicodeError as error:
         raise refusal from error
     if "\0" in text:
         raise refusal
