@@ -82,11 +82,11 @@ def test_the_example_for_ray_data(cluster):
     page = (ROOT / "docs/archives.md").read_text("utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     env = os.environ | {"RAY_ADDRESS": cluster.address}
-    done = subprocess.run(
-        [sys.executable, "-c", example], cwd=ROOT, env=env, capture_output=True, text=True
-    )
+    command = [sys.executable, "-c", example]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
     heard = dict(re.findall(r"(\w+)\.wav (.*)", done.stdout))
-    assert words(heard.get("train", done.stderr)) == said("train")
+    assert words(heard["train"]) == said("train")
     assert heard.keys() == {"garden", "train", "weather"}
 
 
