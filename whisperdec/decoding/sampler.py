@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from whisperdec.model.config import TEXT_POSITIONS
 
@@ -87,7 +86,7 @@ def likeliest(logits: Tensor, count: int, fallback: int) -> tuple[Tensor, Tensor
     A row that the processors left with nothing to choose has only `fallback`.
     """
     peaks, tokens = _top(logits, count)
-    logprobs = logits.log_softmax(dim=1).gather(1, tokens.clamp_(max=logits.shape[1] - 1))
+    logprobs = logits.log_softmax(dim=1).gather(1, tokens)
     stuck = ~peaks[:, :1].isfinite()
     logprobs.masked_fill_(stuck | ~peaks.isfinite(), -torch.inf)[:, :1].masked_fill_(stuck, 0.0)
     return tokens.masked_fill_(stuck, fallback), logprobs
@@ -95,8 +94,12 @@ def likeliest(logits: Tensor, count: int, fallback: int) -> tuple[Tensor, Tensor
 
 def _top(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`logits.topk(count)` in two stages, since on a CPU only `amax` is vectorised."""
-    spare = -logits.shape[1] % BLOCK
-    blocks = functional.pad(logits, (0, spare), value=-torch.inf).unflatten(1, (-1, BLOCK))
-    best = blocks.amax(dim=2).topk(min(count, blocks.shape[1])).indices
-    peaks, places = blocks.take_along_dim(best[:, :, None], dim=1).flatten(1).topk(count)
-    return peaks, best.gather(1, places // BLOCK) * BLOCK + places % BLOCK
+    size = logits.shape[1]
+    if size < count * BLOCK:
+        return logits.topk(count)
+    best = logits.unfold(1, BLOCK, BLOCK).amax(dim=2).topk(count).indices
+    within = best[:, :, None] * BLOCK + torch.arange(BLOCK, device=logits.device)
+    rest = torch.arange(size - size % BLOCK, size, device=logits.device).expand(len(logits), -1)
+    tokens = torch.cat([within.flatten(1), rest], dim=1)
+    peaks, places = logits.gather(1, tokens).topk(count)
+    return peaks, tokens.gather(1, places)
