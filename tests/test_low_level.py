@@ -36,6 +36,8 @@ def test_tokens_in_give_tokens_out(model):
         ([50258, *[440] * 447], {}, "shorter than 448"),
         ([50258], {"language": "de"}, "has its own"),
         ("", {"words": True}, "one sequence"),
+        ("", {"best_of": 2}, "temperature 0"),
+        ("", {"max_initial_timestamp": 2}, "without timestamps"),
     ],
 )
 def test_generate_refuses(model, prompt, options, message):

@@ -111,6 +111,13 @@ def test_a_ban_holds_for_any_tokens_and_case(model, phrase, before, banned, allo
     assert banned <= ruled_out and not allowed & ruled_out
 
 
+def test_a_long_list_takes_tables_no_larger_than_it_needs(model):
+    common = [model.tokenizer.decode([token]).strip() for token in range(1000, 4000)]
+    ban = BanPhrases((*filter(str.isalpha, common), "zebra"), model.tokenizer)
+    assert "ra" in changes(model, ban, " a", " z", "eb")
+    assert sum(table.nbytes for table in ban.on(torch.device("cpu"))) < 20e6
+
+
 def test_banned_words_are_not_written(model):
     result = checked(model.transcribe(join(A, B), ban="the, Train, light wind"))
     assert {"the", "train"}.isdisjoint(words(result.text)) and not re.search(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from math import inf
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -154,7 +155,7 @@ class Options(Checked):
     """Functions from a sequence's tokens to a reason to stop, or None."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.hotwords_file, str | Path):
+        if isinstance(self.hotwords_file, str | PathLike):
             self._read_hotwords(Path(self.hotwords_file))
         super().__post_init__()
         for name in "initial_prompt", "prefix":

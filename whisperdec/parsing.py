@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-MAX_PHRASES, MAX_PHRASE_LENGTH = 10_000, 100
+MAX_CHARACTERS, MAX_PHRASE_LENGTH = 100_000, 100
 MAX_BIAS = 1e4
 _SEPARATORS = re.compile(r"[,;\t\r\n，、]")
 
@@ -21,9 +21,10 @@ def phrases(value: Any) -> tuple[str, ...]:
     parts = (part for text in _listed(value) for part in _SEPARATORS.split(text))
     tidied = (" ".join(unicodedata.normalize("NFC", part).split()).strip('" ') for part in parts)
     found = tuple(dict.fromkeys(filter(None, tidied)))
-    if len(found) > MAX_PHRASES or max(map(len, found), default=0) > MAX_PHRASE_LENGTH:
+    lengths = list(map(len, found))
+    if sum(lengths) > MAX_CHARACTERS or max(lengths, default=0) > MAX_PHRASE_LENGTH:
         raise ValueError(
-            f"give at most {MAX_PHRASES:,} phrases of {MAX_PHRASE_LENGTH} characters, with commas"
+            f"give at most {MAX_PHRASE_LENGTH} characters between commas, {MAX_CHARACTERS:,} in all"
         )
     return found
 

@@ -5,10 +5,12 @@ operations give the hash of every short ending of a row's text, to be looked up 
 beginnings. Timestamps have no bytes, so a phrase matches across them.
 """
 
+from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import accumulate, chain
 
 import numpy as np
 import torch
@@ -25,6 +27,8 @@ FOREIGN = 0x2545F4914F6CDD1D
 
 MOST_TOKENS = 24
 """How far back a phrase's beginning is sought."""
+LONGEST_TOKEN = 32
+"""Bytes. The few that are longer are runs of marks."""
 
 TELLING_BYTES = 5
 """With its space. Less of a hotword than this begins too many other words to be favoured."""
@@ -43,40 +47,37 @@ class _Spellings(Tables):
     leads = " "
     """What may come before a phrase."""
 
-    def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
-        """What a token gains by adding `piece` to the beginning of a phrase."""
-        raise NotImplementedError
+    @abstractmethod
+    def rule(self, start: int, end: int, length: int) -> float:
+        """What a token gains by carrying a phrase of `length` bytes from `start` to `end`."""
 
     def build(self) -> list[Tensor]:
         ids = _ids_by_bytes(self.tokenizer, self.any_case)
         hashes = np.zeros((2, self.tokenizer.special.vocab_size + 1), np.uint64)
         hashes[0, : self.tokenizer.special.eot], hashes[1] = FOREIGN, 1
-        hashes[:, NO_TOKEN] = _hash(b" "), BASE  # so that a window's first word needs no space
-        gains = defaultdict[bytes, dict[int, float]](dict)
-        for phrase in self._forms():
-            for before, piece in _cuts(phrase):
-                for token in ids.get(piece, ()):
-                    hashes[:, token] = _hash(piece), pow(BASE, len(piece), MODULUS)
-                    if gain := self.rule(before, piece, phrase):
-                        gains[before][token] = max(gain, gains[before].get(token, gain))
-        anywhere = gains.pop(b"", {})
-        return [
-            torch.from_numpy(hashes.view(np.int64)),
-            torch.tensor(list(anywhere), dtype=torch.long),
-            torch.tensor(list(anywhere.values()), dtype=torch.float32),
-            *_by_hash(gains),
-        ]
+        hashes[:, NO_TOKEN] = _hash_and_shift(b" ")  # so that a window's first word needs no space
+        gains = defaultdict[int, dict[int, float]](dict)  # by the hash of what comes before
+        for phrase in set(self._forms()):
+            for start, before in enumerate(accumulate(phrase[:-1], _extended, initial=0)):
+                for end in range(start + 1, min(start + LONGEST_TOKEN, len(phrase)) + 1):
+                    for token in ids.get(piece := phrase[start:end], ()):
+                        hashes[:, token] = _hash_and_shift(piece)
+                        if gain := self.rule(start, end, len(phrase)):
+                            gains[before][token] = max(gain, gains[before].get(token, gain))
+        _, *anywhere = _entries({0: gains.pop(0, {})})
+        reach = torch.arange(max(map(len, gains.values()), default=0))
+        return [torch.from_numpy(hashes.view(np.int64)), reach, *anywhere, *_entries(gains)]
 
     def gains(self, state: State, device: torch.device) -> tuple[Tensor, Tensor]:
         """Tokens [rows, some] and what each gains. A token may come more than once."""
-        hashes, first_tokens, first_gains, beginnings, tokens, gains = self.on(device)
+        hashes, reach, first_tokens, first_gains, beginnings, tokens, gains = self.on(device)
         own, shift = hashes[:, state.tokens[:, -MOST_TOKENS:].flip(1)]
         after = torch.cat([torch.ones_like(shift[:, :1]), shift[:, :-1]], dim=1).cumprod(dim=1)
         endings = (own * after).cumsum(dim=1)
-        found = torch.searchsorted(beginnings, endings).clamp_(max=len(beginnings) - 1)
-        # A timestamp would find the same ending a second time.
-        matched = (beginnings[found] == endings) & (own != 0)
-        found_gains = torch.where(matched[:, :, None], gains[found], 0.0)
+        # An ending's entries lie side by side, and no ending has more than `reach` of them.
+        found = torch.searchsorted(beginnings, endings)[:, :, None] + reach
+        found.clamp_(max=len(beginnings) - 1)
+        found_gains = torch.where(beginnings[found] == endings[:, :, None], gains[found], 0.0)
         rows = len(state.tokens)
         return (
             torch.cat([first_tokens.expand(rows, -1), tokens[found].flatten(1)], dim=1),
@@ -102,10 +103,10 @@ class Hotwords(_Spellings):
 
     boost: float
 
-    def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
-        if len(before) >= TELLING_BYTES:
+    def rule(self, start: int, end: int, length: int) -> float:
+        if start >= TELLING_BYTES:
             return self.boost * LATER_SHARE
-        telling = len(before + piece) >= min(TELLING_BYTES, len(phrase))
+        telling = end >= min(TELLING_BYTES, length)
         return self.boost * FIRST_SHARE * telling
 
     def __call__(self, logits: Tensor, state: State) -> Tensor:
@@ -121,32 +122,29 @@ class BanPhrases(_Spellings):
     any_case = True
     leads = " " + JOINING_MARKS
 
-    def rule(self, before: bytes, piece: bytes, phrase: bytes) -> float:
-        return -torch.inf if before + piece == phrase else 0.0
+    def rule(self, start: int, end: int, length: int) -> float:
+        return -torch.inf if end == length else 0.0
 
     def __call__(self, logits: Tensor, state: State) -> Tensor:
         return logits.scatter_add_(1, *self.gains(state, logits.device))
 
 
-def _cuts(phrase: bytes) -> Iterable[tuple[bytes, bytes]]:
-    """Each run of bytes in a phrase, with what comes before it."""
-    ends = range(len(phrase) + 1)
-    return ((phrase[:start], phrase[start:end]) for end in ends for start in range(end))
+def _extended(hash: int, byte: int) -> int:
+    return (hash * BASE + byte + 1) % MODULUS
 
 
-def _hash(text: bytes) -> int:
-    return reduce(lambda total, byte: (total * BASE + byte + 1) % MODULUS, text, 0)
+@lru_cache(maxsize=2**14)
+def _hash_and_shift(piece: bytes) -> tuple[int, int]:
+    """The second is what a piece multiplies the hash of the text before it by."""
+    return reduce(_extended, piece, 0), pow(BASE, len(piece), MODULUS)
 
 
-def _by_hash(gains: dict[bytes, dict[int, float]]) -> list[Tensor]:
-    """The beginnings' hashes in order, and for each a padded row of tokens and of gains."""
-    gains = gains or {b"": {}}
-    hashes = np.array(list(map(_hash, gains)), np.uint64).view(np.int64)
-    shape = len(gains), max(map(len, gains.values()))
-    tokens, amounts = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
-    for row, own in enumerate(gains.values()):
-        tokens[row, : len(own)], amounts[row, : len(own)] = list(own), list(own.values())
-    return [torch.from_numpy(table[hashes.argsort()]) for table in (hashes, tokens, amounts)]
+def _entries(gains: dict[int, dict[int, float]]) -> list[Tensor]:
+    """A hash, a token and a gain for each entry, in the order of the hashes."""
+    hashes = np.array([key for key, own in gains.items() for _ in own], np.uint64).view(np.int64)
+    tokens = np.fromiter(chain(*gains.values()), np.int64)
+    amounts = np.fromiter(chain(*(own.values() for own in gains.values())), np.float32)
+    return [torch.from_numpy(column[hashes.argsort()]) for column in (hashes, tokens, amounts)]
 
 
 @lru_cache(maxsize=2)

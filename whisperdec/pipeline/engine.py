@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import torch
 
@@ -113,11 +113,8 @@ class Engine:
         self, sources: Iterable[Input], sample_rate: int | None, plan: Plan, loop: Loop
     ) -> Generator[Update | None, None, None]:
         path = plan.prompter.options.trace
-        with (
-            Path(path).open("w", -1, "utf-8", "backslashreplace")
-            if path
-            else nullcontext() as trace
-        ):
+        with ExitStack() as files:
+            trace = files.enter_context(_open_trace(Path(path))) if path else None
             recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
             yield from schedule.run(recordings, loop, READERS if self._overlaps else 1)
 
@@ -128,6 +125,11 @@ class Engine:
         if self._hardware.precision:
             raise OptionError(f"the reference preset runs in float32, not {self.precision}")
         return self._build("float32", cuda_graphs=False)
+
+
+def _open_trace(path: Path) -> TextIO:
+    # A file's name can hold a lone surrogate, and this is how JSON escapes one.
+    return path.open("w", encoding="utf-8", errors="backslashreplace")
 
 
 def _new_loop(network: Network, slots: int | None, lanes: int) -> Loop:

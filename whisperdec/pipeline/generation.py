@@ -16,6 +16,7 @@ from whisperdec.decoding.stack import build_stack, checked_ids
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.model.config import TEXT_POSITIONS, Config
 from whisperdec.model.network import Features, Network
+from whisperdec.options import Options
 from whisperdec.pipeline.prompting import Prompter
 
 Prompt = str | Sequence[int]
@@ -53,6 +54,15 @@ class GeneratedText(str):
     stop_reason: str | None
 
 
+Output = Tokens | GeneratedText
+
+
+def check(options: Options) -> None:
+    options.refuse("generate, which decodes one sequence", *UNUSED)
+    if not options.temperature:
+        options.refuse("generate at temperature 0", "top_k", "top_p", "seed", "best_of")
+
+
 @torch.inference_mode()
 def encode(network: Network, audio: Audio) -> Encoded:
     samples = np.empty(0, np.float32)
@@ -66,15 +76,15 @@ def encode(network: Network, audio: Audio) -> Encoded:
     return Encoded(features, network.config, window.duration, window.speech_end)
 
 
-def generation(
-    prompter: Prompter, prompt: Prompt, encoded: Encoded, slot: Slot
-) -> Job[Tokens | GeneratedText]:
+def generation(prompter: Prompter, prompt: Prompt, encoded: Encoded, slot: Slot) -> Job[Output]:
     if not isinstance(encoded, Encoded) or encoded.config != slot.network.config:
         raise OptionError("generate takes what the same model's encode gave")
     frames, counts = encoded.features
     slot.listen(Features(frames.to(slot.network.device, slot.network.backend.dtype), counts))
     opening, forced = _split(prompter, prompt, slot)
     timed = prompter.special.no_timestamps not in opening
+    if not timed:
+        prompter.options.refuse("a prompt without timestamps", "max_initial_timestamp")
     request = replace(
         prompter.request(opening, prompter.options.temperature, forced=forced),
         stack=build_stack(prompter.options, prompter.tokenizer, timed),
@@ -98,7 +108,9 @@ def _split(prompter: Prompter, prompt: Prompt, slot: Slot) -> tuple[list[int], l
         language = prompter.language or prompter.impression(slot).language
         opening = prompter.prompt(language, prompter.context.tokens(None), timed=False)
         return opening, prompter.tokenizer.encode(prompt.strip(), leading_space=True)
-    options.refuse("a prompt of tokens, which has its own", "language", "task", "initial_prompt")
+    options.refuse(
+        "a prompt of tokens, which has its own", "language", "task", "initial_prompt", "max_context"
+    )
     tokens = checked_ids("the prompt", prompt, prompter.tokenizer)
     if special.sot not in tokens:
         raise OptionError("a prompt of tokens needs tokenizer.special.start_sequence(...) in it")

@@ -25,7 +25,7 @@ from whisperdec.pipeline.alignment import Alignment
 from whisperdec.pipeline.captioning import captions
 from whisperdec.pipeline.engine import Engine, Updates
 from whisperdec.pipeline.forcing import Forcer
-from whisperdec.pipeline.generation import Encoded, Prompt
+from whisperdec.pipeline.generation import Encoded, Output, Prompt
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.language import with_language_sample
 from whisperdec.pipeline.script import Script, Text
@@ -138,15 +138,23 @@ class Model(Engine):
         with Audio(audio, sample_rate) as opened:
             return generation.encode(self.network, opened)
 
+    @overload
+    def generate(self, features: Encoded, prompt: Prompt = "", **options: Any) -> Output: ...
+
+    @overload
+    def generate(
+        self, features: Sequence[Encoded], prompt: Prompt = "", **options: Any
+    ) -> list[Output]: ...
+
     def generate(
         self, features: Encoded | Sequence[Encoded], prompt: Prompt = "", **options: Any
-    ) -> Any:
+    ) -> Output | list[Output]:
         """Continue a prompt: tokens give `Tokens`, and text `GeneratedText`.
 
         A list of features is decoded in one batch, and gives a list.
         """
         settings = Options.of(options)
-        settings.refuse("generate, which decodes one sequence", *generation.UNUSED)
+        generation.check(settings)
         each = features if isinstance(features, Sequence) else [features]
         work = partial(generation.generation, self.prompter(settings), prompt)
         outputs = self.perform([partial(work, encoded) for encoded in each], settings)
