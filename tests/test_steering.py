@@ -63,6 +63,7 @@ def test_hotwords_do_not_leak(model, preset):
         ("GitHub", " on git hub today", [" GitHub"]),
         ("Plesiosaurus", " the Plesiosaurus dives", []),
         ("Plesiosaurus", " the Plessiosaurus dives", [" Plesiosaurus"]),
+        ("transformer", " two transformers", []),
         ("C++", " in C++ code", []),
         ("iPhone", " IPhone sales", []),
         ("Kubernetes", " a cabinet. Is", []),
@@ -103,6 +104,7 @@ def test_a_hotwords_file_that_cannot_be_read(tmp_path, data):
         ("cat", [0], {"cat", " cat"}, set()),
         ("thank you", [" Thank", 3, 3], {" you"}, {" thank"}),
         ("thank you", [" see"], set(), {" you", " thank"}),
+        ("ありがとうございました", [0], {"ありがとうございました"}, set()),
         ("你好", ["他", "你"], {"好"}, {"你"}),
     ],
 )

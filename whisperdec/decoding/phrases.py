@@ -27,8 +27,8 @@ FOREIGN = 0x2545F4914F6CDD1D
 
 MOST_TOKENS = 24
 """How far back a phrase's beginning is sought."""
-LONGEST_TOKEN = 32
-"""Bytes. The few that are longer are runs of marks."""
+LONGEST_TOKEN = 33
+"""In bytes, of those that hold words."""
 
 TELLING_BYTES = 5
 """With its space. Less of a hotword than this begins too many other words to be favoured."""

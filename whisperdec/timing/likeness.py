@@ -19,6 +19,8 @@ LIKE_DOUBTFUL, LIKE_CERTAIN = 0.75, 0.95
 EXTRA_WORDS = 2
 """A name may have been taken for this many more words than it has."""
 
+_ENDS = ("", "s", "es", "d", "ed", "ing")
+"""A word that has a spelling and one of these is spelled rightly."""
 _PARTS = re.compile(r"(\W*)(.*?)((?:['’]s)?\W*)", re.DOTALL)
 _NEAR_SOUNDS = str.maketrans("bdgcqvzjyeou", "ptkkkfsiiiaa", "h")
 
@@ -55,7 +57,8 @@ def sounding_like(spellings: Sequence[str], words: Sequence[Spoken]) -> list[Ali
         places = {(word, column) for word in range(start, stop)}
         probability = min(word.probability for word in words[start:stop])
         needed = LIKE_DOUBTFUL + (LIKE_CERTAIN - LIKE_DOUBTFUL) * probability
-        if core in (wanted, wanted[:1].upper() + wanted[1:]) and trail.startswith(ending):
+        forms = (stem + end for stem in (wanted, wanted[:1].upper() + wanted[1:]) for end in _ENDS)
+        if core in forms and trail.startswith(ending):
             right.update(range(start, stop))
         elif likeness >= needed and claimed.isdisjoint(places):
             text = lead.removesuffix(opening) + spellings[column] + trail.removeprefix(ending)
