@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from speech import RATE, SAMPLES, clip, join, silence
 
-from whisperdec import Layout, Skipped, Transcript
+from whisperdec import Layout, Skipped, TextError, Transcript
 from whisperdec.cli.console import report
 from whisperdec.cli.paths import plan
 from whisperdec.pipeline.recording import Recording
@@ -36,7 +36,7 @@ def touch(*names):
         path.touch()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_list_as_people_save_it(encoding, end):
     lines = ['"x/my café.wav"', "", "  y/a.wav\t", "y/a.wav", "-", ""]
@@ -46,6 +46,12 @@ def test_a_list_as_people_save_it(encoding, end):
         "y/a.wav": "out/y/a.srt",
         "./-": "out/-.srt",
     }
+
+
+def test_a_list_in_utf16_is_refused_with_the_cure():
+    Path("list.txt").write_text("a.wav", "utf-16")
+    with pytest.raises(TextError, match="save it as UTF-8"):
+        planned(files_from="list.txt")
 
 
 def test_listed_paths_stay_apart_and_inside_the_output_folder(monkeypatch, tmp_path):

@@ -151,11 +151,13 @@ def test_a_terminal_shows_provisional_text_dimmed():
     assert b"\x1b[2m" in shown and b"listen to the birds." in shown
 
 
-def test_an_audio_file_is_not_taken_for_pcm(run, monkeypatch):
+def test_an_audio_file_is_not_taken_for_pcm(run, monkeypatch, tmp_path):
+    (tmp_path / "old.srt").write_text("kept")
     with (SAMPLES / "train.wav").open("rb") as file:
         monkeypatch.setattr(sys, "stdin", file)
-        status, out, err = run("listen", "-", "-m", "tiny")
+        status, out, err = run("listen", "-", "-m", "tiny", "-o", "old.srt")
     assert (status, out.strip()) == (1, "") and "not raw PCM" in err
+    assert (tmp_path / "old.srt").read_text() == "kept"
 
 
 def test_the_microphone_at_its_own_rate(run, monkeypatch):

@@ -1,6 +1,5 @@
 """The recordings in a folder or a list, each with its path relative to an output folder."""
 
-import json
 import os
 import re
 import sys
@@ -53,15 +52,9 @@ def listed(list_name: str) -> Found:
 
 def _lines(name: str) -> list[str]:
     data = sys.stdin.buffer.read() if name == STANDARD_STREAM else Path(name).read_bytes()
-    refusal = TextError(f"{name} is not a list of paths: save it as UTF-8, with one on each line")
-    try:
-        # This reads the byte order mark. PowerShell writes UTF-16, and `find` any name's bytes.
-        text = data.decode(json.detect_encoding(data), "surrogateescape")
-        text = os.fsdecode(text.encode(errors="surrogateescape"))  # as paths are, in any locale
-    except UnicodeError as error:
-        raise refusal from error
+    text = data.decode("utf-8-sig", "surrogateescape")  # `find` writes any name's bytes.
     if "\0" in text:
-        raise refusal
+        raise TextError(f"{name} is not a list of paths: save it as UTF-8, with one on each line")
     lines = (_LINE.fullmatch(line.strip()) for line in re.split("[\r\n]", text))
     return [line[1] or line[2] for line in lines if line]
 

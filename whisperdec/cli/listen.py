@@ -56,7 +56,8 @@ def listen(
     hardware: Hardware,
 ) -> None:
     """Caption live audio until it ends or you press Ctrl-C."""
-    from whisperdec.cli.paths import STANDARD_STREAM, plan, refuse_early
+    from whisperdec.archive.inputs import STANDARD_STREAM
+    from whisperdec.cli.paths import plan, refuse_early
     from whisperdec.export import PAGE
 
     (target,) = plan([STANDARD_STREAM], output, None, layout)
@@ -87,7 +88,11 @@ def listen(
                 kept += [caption] if output and caption.confirmed else []
                 show(caption)
         finally:
-            target.deliver(partial(target.render, transcript_of(kept, live.time), layout=layout))
+            # A source that failed at once must not cost the user an earlier file of that name.
+            if live.time:
+                target.deliver(
+                    partial(target.render, transcript_of(kept, live.time), layout=layout)
+                )
 
 
 def _standard_input() -> Iterator[bytes]:

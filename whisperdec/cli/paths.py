@@ -16,8 +16,6 @@ from whisperdec.layout import Layout
 from whisperdec.options import Options
 from whisperdec.tokenizer import language_code
 
-__all__ = ["STANDARD_STREAM", "Target"]
-
 FOLDER_FORMAT = "srt"
 SUBTITLE_FORMATS = {"srt", "vtt", "ass", "lrc"}
 WORD_FORMATS = {*SUBTITLE_FORMATS, PAGE}

@@ -26,7 +26,8 @@ def score(
     hardware: Hardware,
 ) -> None:
     """Say how likely a text is for a recording: each token's log-probability, and perplexity."""
-    from whisperdec.cli.paths import Target, refuse_early
+    from whisperdec.archive.target import Target
+    from whisperdec.cli.paths import refuse_early
     from whisperdec.pipeline.script import Script, names_a_file
 
     if (text is None) == (text_file is None):

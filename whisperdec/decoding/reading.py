@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-import torch
 from torch import Tensor
 
 from whisperdec.decoding.request import Request, Result
@@ -40,4 +39,4 @@ def _choices(request: Request, slot: Slot, draft: Sequence[int]) -> Iterator[tup
     for logits, state in steps(request, slot, draft):
         sampler = Sampler.of([request.sampling] * len(logits), logits.device)
         chosen = sampler(request.stack(logits, state), state.length, state.special.eot)
-        yield from zip(*map(torch.Tensor.tolist, chosen), strict=True)
+        yield from zip(*(part.tolist() for part in chosen), strict=True)

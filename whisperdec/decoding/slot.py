@@ -22,7 +22,7 @@ class Slot:
     @classmethod
     def alone(cls, network: Network) -> "Slot":
         """One of its own, for work that only reads known text."""
-        return cls(network, network.new_cache(1), 0)
+        return cls(network, network.new_cache(1, lasting=False), 0)
 
     def listen(self, features: Features) -> None:
         """Set the audio for all that follows in this slot."""

@@ -105,13 +105,14 @@ class Network:
         inputs = (tensor.to(self.device) for tensor in (mel, *thrift.fold(audio_frames)))
         return Features(*self.runner.run((audio_frames, thrift), encode, *inputs))
 
-    def new_cache(self, slots: int, lanes: int = 1) -> Cache:
+    def new_cache(self, slots: int, lanes: int = 1, lasting: bool = True) -> Cache:
+        """Graphs are worth capturing only for one that is `lasting`."""
         ops, heads = self.backend, self.config.heads
         bias = torch.zeros(slots, MEMORY_FRAMES, device=self.device)
         frames = Frames(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
         memories = [ops.new_memory(slots, heads, MEMORY_FRAMES) for _ in self.decoder]
         pasts = [ops.new_past(slots * lanes, heads) for _ in self.decoder]
-        return Cache(lanes, frames, memories, pasts, self._new_runner())
+        return Cache(lanes, frames, memories, pasts, self._new_runner() if lasting else Eager())
 
     def listen(self, features: Features, cache: Cache, slot: int) -> None:
         """Make `features` what the decoder hears in `slot`."""
