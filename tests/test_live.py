@@ -15,7 +15,7 @@ import pysubs2
 import pytest
 from speech import RATE, SAMPLES, checked, chords, clip, join, noise, said, seconds, silence, words
 
-from whisperdec import AudioError, Caption, OptionError, Options
+from whisperdec import AudioError, Caption, OptionError, Options, Word
 from whisperdec.audio.chunks import Chunk
 from whisperdec.audio.feed import Feed
 from whisperdec.audio.resample import resample
@@ -101,6 +101,13 @@ def test_samples_stay_intact_however_they_are_cut(rate):
     wanted = np.concatenate(list(resample([Chunk(A[None], rate)], RATE)))
     assert np.array_equal(np.concatenate([feed.take(999), feed.take(10**6)]), wanted)
     assert feed.waiting == 0
+
+
+@pytest.mark.parametrize("mark", [".", '?"', "。", "।", "؟"])
+def test_a_saved_transcript_has_a_segment_for_each_sentence(mark):
+    spoken = Word(" a" + mark, 0, 1, 1), Word(" b", 1, 2, 1), Word(" c", 2, 3, 1)
+    result = transcript_of([Caption(f" a{mark} b c", 0, 3, True, spoken)])
+    assert [segment.text for segment in result.segments] == [" a" + mark, " b c"]
 
 
 def test_a_sources_error_comes_after_its_text(model):

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from whisperdec.transcript import SEGMENT_PAUSE, Segment, Transcript, Word
-
-_SENTENCE_ENDS = tuple(".?!。？！")
+from whisperdec.wordbreak import ends_sentence
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,6 @@ class Turn:
     speaking: bool
 
 
-def ends_sentence(word: Word) -> bool:
-    return word.word.rstrip("\"'”’)」").endswith(_SENTENCE_ENDS)
-
-
 def transcript_of(captions: Iterable[Caption], duration: float | None = None) -> Transcript:
     """The confirmed text, with a segment for each sentence."""
     sentences: list[list[Word]] = []
@@ -42,7 +37,7 @@ def transcript_of(captions: Iterable[Caption], duration: float | None = None) ->
     for caption in captions:
         for word in caption.words if caption.confirmed else ():
             last, language = sentences[-1][-1] if sentences else None, caption.language
-            if not last or ends_sentence(last) or word.start - last.end > SEGMENT_PAUSE:
+            if not last or ends_sentence(last.word) or word.start - last.end > SEGMENT_PAUSE:
                 sentences.append([])
             sentences[-1].append(word)
     segments = tuple(

@@ -1,4 +1,4 @@
-"""Where words begin, in any script. Word times and subtitle lines both cut text here."""
+"""Where words begin and sentences end, in any script. Times and subtitles both cut text here."""
 
 from functools import cache
 
@@ -13,6 +13,11 @@ _UNSPACED_SCRIPTS = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _PREFIX = r"\p{Logical_Order_Exception}"
 # Small kana, marks of length and repetition, and Thai and Lao vowels written after a consonant.
 _SUFFIX = r"[\p{lb=CJ}\p{lb=NS}ะาๆະາໆ]"
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…]\W*$")
+
+
+def ends_sentence(text: str) -> bool:
+    return bool(_SENTENCE_END.search(text))
 
 
 def split_words(text: str, language: str | None = None) -> list[str]:

@@ -13,13 +13,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from whisperdec.caption import Caption, ends_sentence, transcript_of
+from whisperdec.caption import Caption, transcript_of
 from whisperdec.cli.console import complain, printable
 from whisperdec.cli.flags import ModelName, with_flags
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.extras import require
 from whisperdec.layout import Layout
 from whisperdec.options import Hardware, Options
+from whisperdec.wordbreak import ends_sentence
 
 EXAMPLES = """Examples:
 
@@ -141,7 +142,7 @@ def _text_display() -> Iterator[Callable[[Caption], None]]:
         nonlocal line
         for word in caption.words if caption.confirmed else ():
             line += printable(word.word)
-            if ends_sentence(word):
+            if ends_sentence(word.word):
                 console.print(Text(line.lstrip()), soft_wrap=True)
                 line = ""
         provisional = "" if caption.confirmed else printable(caption.text)

@@ -5,6 +5,7 @@ from enum import IntEnum
 import regex
 
 from whisperdec.export.pieces import Piece
+from whisperdec.wordbreak import ends_sentence
 
 
 class Break(IntEnum):
@@ -19,7 +20,6 @@ class Break(IntEnum):
 
 _BREATH = 0.3  # seconds of silence that mark a clause as well as a comma does
 
-_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…]\W*$")
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…—–)]\W*$")
 _TITLE_OR_INITIAL = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|Sra?|Mme|vs|[A-HJ-Z])\.")
 # Particles and endings are written in hiragana, so a Japanese phrase tends to end with them.
@@ -37,7 +37,7 @@ _LEANING_FORWARD = _PHRASE_OPENERS | frozenset(f"{_DETERMINERS} {_SUBJECTS}".spl
 def break_between(before: Piece, after: Piece) -> Break:
     if _TITLE_OR_INITIAL.fullmatch(before.text):
         return Break.TIGHT
-    if _SENTENCE_END.search(before.text) and not after.text[0].islower():
+    if ends_sentence(before.text) and not after.text[0].islower():
         return Break.SENTENCE
     if _CLAUSE_END.search(before.text) or after.start - before.end >= _BREATH:
         return Break.CLAUSE
