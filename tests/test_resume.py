@@ -16,7 +16,7 @@ from speech import RATE, SAMPLES, clip, join, silence
 
 from whisperdec.archive.journal import Journal
 from whisperdec.drafts import drafting
-from whisperdec.model.hub import int8_cache
+from whisperdec.model.hub import cache_folder
 from whisperdec.pipeline.windowed import Windowed
 
 COMMAND = [sys.executable, "-m", "whisperdec", "transcribe", "-m", "tiny"]
@@ -31,7 +31,7 @@ def contents(folder):
 
 
 def journals():
-    return set(int8_cache().glob("resume/*.pieces"))
+    return set(cache_folder().glob("resume/*.pieces"))
 
 
 def wait_for_pieces(process, before, count=2):
@@ -155,7 +155,7 @@ def test_only_the_drafts_of_its_own_outputs_are_removed(transcribe, talks):
 
 
 def test_a_run_goes_on_without_its_journal(transcribe, talks, monkeypatch):
-    monkeypatch.setattr("whisperdec.archive.journal.int8_cache", lambda: Path("talks/a.wav"))
+    monkeypatch.setattr("whisperdec.archive.journal.cache_folder", lambda: Path("talks/a.wav"))
     assert transcribe("talks", "-o", "out") == (
         0,
         "",

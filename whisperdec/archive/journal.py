@@ -17,7 +17,7 @@ from typing import Any, Literal, Self, TypeVar
 from whisperdec.drafts import naming
 from whisperdec.export.typed_json import plain, typed
 from whisperdec.layout import Layout
-from whisperdec.model.hub import int8_cache
+from whisperdec.model.hub import cache_folder
 from whisperdec.options import Options
 from whisperdec.pipeline.plan import Piece
 
@@ -92,7 +92,7 @@ class Journal:
         return _digest(self.recipe, _release())
 
     def _path(self, kind: str) -> Path:
-        return int8_cache() / "resume" / f"{self.name}.{kind}"
+        return cache_folder() / "resume" / f"{self.name}.{kind}"
 
     def _append(self, kind: str, entry: _Progress | _Written) -> None:
         path = self._path(kind)

@@ -6,7 +6,7 @@ def models() -> None:
     from rich.filesize import decimal
 
     from whisperdec.model.catalogue import list_models
-    from whisperdec.model.hub import int8_cache
+    from whisperdec.model.hub import cache_folder
 
     rows = [("Model", "Parameters", "Cached", "Repository")] + [
         (
@@ -20,5 +20,5 @@ def models() -> None:
     width = max(len(name) for name, *_ in rows)
     for name, parameters, size, repository in rows:
         print(f"{name:{width}}  {parameters:>10}  {size:>9}  {repository}")
-    if size_in_int8 := sum(file.stat().st_size for file in int8_cache().glob("int8-*.pt")):
-        print(f"\nint8 weights take another {decimal(size_in_int8)} in {int8_cache()}")
+    if size_in_int8 := sum(file.stat().st_size for file in cache_folder().glob("int8-*.pt")):
+        print(f"\nint8 weights take another {decimal(size_in_int8)} in {cache_folder()}")

@@ -86,8 +86,8 @@ def cached_repositories() -> list[str]:
     return sorted(entry.repo_id for entry in repositories if entry.repo_type == "model")
 
 
-def int8_cache() -> Path:
-    """The folder for weights that are laid out for the int8 kernels."""
+def cache_folder() -> Path:
+    """Our own: for int8 weights, and the records that a run resumes from."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whisperdec")
 
 

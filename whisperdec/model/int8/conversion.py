@@ -45,4 +45,4 @@ def _cache_path(checkpoint: Checkpoint) -> Path:
         (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files
     ]
     digest = hashlib.sha256(repr((LAYOUT_VERSION, checkpoint.config, files)).encode()).hexdigest()
-    return hub.int8_cache() / f"int8-{digest[:24]}.pt"
+    return hub.cache_folder() / f"int8-{digest[:24]}.pt"
