@@ -188,8 +188,8 @@ def test_only_the_times_of_vtt_cues_change():
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.txt", "café".encode("cp1252"), "not UTF-8"),
-        ("a.txt", "Hello".encode("utf-16-le"), "not UTF-8"),
+        ("a.txt", "кафе".encode("cp1251"), "--encoding"),
+        ("a.txt", "Hello".encode("utf-16-le"), "--encoding"),
         ("a.txt", b" \n\n", "no text"),
         ("a.txt", b"a" * (MAX_CHARACTERS + 1), "in parts"),
         ("a.vtt", b"WEBVTT\n", "no text"),

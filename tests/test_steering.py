@@ -88,10 +88,10 @@ def test_a_hotwords_file_as_people_save_it(tmp_path, data):
     assert Options(hotwords="Jago", hotwords_file=path).hotwords == ("Jago", "Nguyen", "São Paulo")
 
 
-@pytest.mark.parametrize("data", ["São".encode("cp1252"), "São".encode("utf-16"), b" \n"])
+@pytest.mark.parametrize("data", ["Иван".encode("cp1251"), b"RIFF\0\0", b" \n"])
 def test_a_hotwords_file_that_cannot_be_read(tmp_path, data):
     (path := tmp_path / "names.txt").write_bytes(data)
-    with pytest.raises(TextError, match=r"not UTF-8|no hotwords"):
+    with pytest.raises(TextError, match=r"not text|no hotwords"):
         Options(hotwords_file=path)
 
 
