@@ -1,13 +1,18 @@
 """How an option is declared, and how its value is checked against the declaration."""
 
+import inspect
 import os
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import Field, dataclass, field, fields
 from difflib import get_close_matches
+from functools import wraps
 from math import inf
 from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, ParamSpec, Self, TypeVar, get_args, get_origin
 
 from whisperdec.errors import OptionError
+
+P, T = ParamSpec("P"), TypeVar("T")
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
@@ -18,15 +23,29 @@ def option(default: Any, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"help": help, **details})
 
 
+def checks_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a public call raise `OptionError` for a keyword that it does not take."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
+        _refuse_unknown(keywords, known)
+        return function(*arguments, **keywords)
+
+    return checked
+
+
 @dataclass(frozen=True)
 class Checked:
+    """A set of options, which refuses unknown names and values that do not fit."""
+
+    def __new__(cls, /, *values: Any, **keywords: Any) -> Self:
+        _refuse_unknown(keywords, [declared.name for declared in fields(cls)])
+        return super().__new__(cls)
+
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> Self:
-        """Build from a caller's keywords, refusing unknown ones."""
-        known = [declared.name for declared in fields(cls)]
-        for name in sorted(keywords.keys() - known):
-            guess = get_close_matches(name, known, n=1)
-            raise OptionError(f"unknown option {name!r}" + "".join(f": try {g}" for g in guess))
+        """Build from a caller's keywords."""
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -56,6 +75,14 @@ class Checked:
     def only(self, call: str, *names: str) -> None:
         """Fail if any but the named options was given."""
         self.refuse(call, *(name for name in self.given if name not in names))
+
+
+def _refuse_unknown(names: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(names).difference(known)):
+        # The second kind of guess is for a name cut short, such as prompt for initial_prompt.
+        guesses = get_close_matches(name, known) or [k for k in known if name in k.split("_")]
+        advice = f": try {' or '.join(guesses)}" if guesses else ""
+        raise OptionError(f"unknown option {name!r}{advice}")
 
 
 def _unmet(declared: Field[Any], value: Any) -> str | None:

@@ -22,6 +22,8 @@ MAX_PROMPT_LENGTH = 100_000
 MAX_TOKENS = 224
 """In a window's text. The other half of the decoder's positions is for its context."""
 ACCURATE_BEAMS = 5
+SMALLEST_INCREMENT = 0.01
+"""Of the temperature, which bounds the attempts at a window."""
 
 _audio, _context, _search, _steering, _stopping, _decoding = (
     partial(option, group=group)
@@ -166,6 +168,10 @@ class Options(Checked):
         for name in "initial_prompt", "prefix":
             if len(getattr(self, name) or "") > MAX_PROMPT_LENGTH:
                 raise OptionError(f"{name} is longer than {MAX_PROMPT_LENGTH} characters")
+        if 0 < self.temperature_increment_on_fallback < SMALLEST_INCREMENT:
+            raise OptionError(
+                f"temperature_increment_on_fallback must be 0, or {SMALLEST_INCREMENT} or more"
+            )
         for functions in (self.processors, self.stack or (), self.stop_rules):
             if not (isinstance(functions, Sequence) and all(map(callable, functions))):
                 raise OptionError("processors, stack and stop_rules take a list of functions")
@@ -182,7 +188,7 @@ class Options(Checked):
         """Of each attempt at a window."""
         step = self.temperature_increment_on_fallback
         retries = int(max(1 - self.temperature, 0) / step + 1e-6) if step else 0
-        return [round(self.temperature + step * retry, 6) for retry in range(min(retries, 20) + 1)]
+        return [round(self.temperature + step * retry, 6) for retry in range(retries + 1)]
 
     @property
     def beams(self) -> int:

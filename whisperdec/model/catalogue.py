@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from whisperdec.declaring import checks_keywords
 from whisperdec.model import hub
 
 _MILLIONS = {
@@ -34,6 +35,7 @@ class ModelInfo:
     """The bytes of those weights."""
 
 
+@checks_keywords
 def list_models() -> list[ModelInfo]:
     """The named sizes, and then any other Whisper models in the Hugging Face cache."""
     named: dict[str, list[str]] = {}

@@ -9,6 +9,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from whisperdec.declaring import checks_keywords
 from whisperdec.errors import ModelError
 from whisperdec.model import converted, hub
 from whisperdec.model.config import Config
@@ -17,6 +18,7 @@ from whisperdec.tokenizer import Tokenizer
 VOCAB_SIZES = (51864, 51865, 51866)
 
 
+@checks_keywords
 def load_tokenizer(name: str | Path = "small") -> Tokenizer:
     """The tokenizer of any model that `load` takes. No weights are downloaded."""
     with reading(name):
