@@ -46,6 +46,16 @@ def test_a_sharded_half_precision_folder(folder, weights):
     assert_works(str(folder))
 
 
+@pytest.mark.parametrize(
+    "index", ['{"weight_map": {"a": "old"}}', '{"weight_map": {"a": "gone"}}', "{"]
+)
+def test_whole_weights_win_over_an_index_that_was_left_behind(folder, index):
+    (folder / "model.safetensors").symlink_to(hub.locate("tiny") / "model.safetensors")
+    (folder / "old").write_bytes(b"an earlier shard")
+    (folder / "model.safetensors.index.json").write_text(index)
+    assert_works(folder)
+
+
 def test_a_pickled_fine_tune_with_no_vocabulary(folder, weights):
     torch.save(weights, folder / "pytorch_model.bin")
     (folder / "vocab.json").unlink()

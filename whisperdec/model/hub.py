@@ -61,7 +61,8 @@ def weight_files(folder: Path) -> list[Path]:
     """The files that hold a folder's weights, or none unless all are there with their settings."""
     for name in WEIGHT_FORMATS:
         names, index = {name}, folder / f"{name}.index.json"
-        if index.is_file():
+        # Saving a model whole, over one that was sharded, leaves the old index behind.
+        if index.is_file() and not (folder / name).is_file():
             names = set(json.loads(index.read_bytes())["weight_map"].values())
         if all((folder / file).is_file() for file in {*names, "config.json"}):
             return sorted(folder / file for file in names)
