@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from math import inf
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from whisperdec import parsing
 from whisperdec.declaring import Checked, option
 from whisperdec.errors import OptionError, TextError
-from whisperdec.textfile import read_text
+from whisperdec.textfile import ReadPath, read_text
 
 MAX_BATCH_SIZE, MAX_SEQUENCES = 256, 16
 MAX_PROMPT_LENGTH = 100_000
@@ -78,6 +77,9 @@ class Options(Checked):
         flag=list[str],
     )
     hotwords_file: str | None = _steering(None, "More hotwords, one a line.")
+    encoding: str | None = _steering(
+        None, "Of your text files, such as cp1251. Default: UTF-8, UTF-16 or Windows-1252."
+    )
     hotword_boost: float = _steering(
         10.0, "The log-probability that a hotword is worth.", range=(0, 100)
     )
@@ -162,9 +164,9 @@ class Options(Checked):
     """Functions from a sequence's tokens to a reason to stop, or None."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.hotwords_file, str | PathLike):
-            self._read_hotwords(Path(self.hotwords_file))
         super().__post_init__()
+        if self.hotwords_file is not None and not isinstance(self.hotwords_file, ReadPath):
+            self._read_hotwords(Path(self.hotwords_file))
         for name in "initial_prompt", "prefix":
             if len(getattr(self, name) or "") > MAX_PROMPT_LENGTH:
                 raise OptionError(f"{name} is longer than {MAX_PROMPT_LENGTH} characters")
@@ -213,11 +215,11 @@ class Options(Checked):
 
     def _read_hotwords(self, path: Path) -> None:
         """From here on the options stand alone, wherever they are sent."""
-        if not (text := read_text(path)).strip():
+        if not (text := read_text(path, self.encoding)).strip():
             raise TextError(f"{path} holds no hotwords")
-        given = [self.hotwords] if isinstance(self.hotwords, str) else self.hotwords or ()
-        object.__setattr__(self, "hotwords", [*given, text])
-        object.__setattr__(self, "hotwords_file", None)
+        object.__setattr__(self, "hotwords", [*self.hotwords, text])
+        object.__setattr__(self, "hotwords_file", ReadPath(path))
+        super().__post_init__()
 
     def _conflicts(self) -> list[tuple[bool, str, str]]:
         """Whether something holds, what to call it, and the options that it rules out."""

@@ -35,7 +35,7 @@ Steps = Generator[Caption | Turn | None, None, T]
 
 OPTIONS = (
     *("language", "initial_prompt", "max_context", "hotwords", "hotword_boost", "ban"),
-    *("logit_bias", "suppress_tokens", "processors", "batch_size"),
+    *("logit_bias", "suppress_tokens", "processors", "batch_size", "hotwords_file", "encoding"),
 )
 PAUSE = 1.0
 """Seconds without speech that end a turn."""
