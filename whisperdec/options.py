@@ -48,7 +48,8 @@ class Options(Checked):
 
     language: str | None = option(
         None,
-        "A code or name, or several such as en,de to choose among. Default: detected.",
+        "A code or name, or several such as en,de to choose among. zh-TW gives traditional "
+        "characters. Default: detected.",
         short="-l",
     )
     task: Literal["transcribe", "translate"] = option("transcribe", "translate gives English.")

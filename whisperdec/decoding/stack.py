@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
+from whisperdec import chinese
 from whisperdec.decoding import stopping, suppression, timestamps
 from whisperdec.decoding.phrases import BanPhrases, Hotwords
 from whisperdec.decoding.repetition import NoRepeatedNgrams, RepeatPenalty
@@ -63,7 +65,8 @@ def _steering(options: Options, tokenizer: Tokenizer) -> Iterator[Processor]:
     if options.hotwords:
         yield Hotwords(options.hotwords, tokenizer, options.hotword_boost)
     if options.ban:
-        yield BanPhrases(options.ban, tokenizer)
+        # A phrase in the other Chinese script would be converted to the banned one.
+        yield BanPhrases(tuple(chain(*map(chinese.spellings, options.ban))), tokenizer)
     if options.ignore_eos:
         yield suppression.never_ends
 

@@ -113,8 +113,9 @@ class Live:
             language, now = yield from self._perform(partial(self._hear, window, before))
             if now:
                 count = now.settled(before, window.duration) if self._language else 0
-                yield from self._captions(_words(now.open[:count], window), language, True)
-                yield from self._captions(_words(now.open[count:], window), language, False)
+                heard = self._written(_words(now.open, window), before, language)
+                yield from self._captions(heard[:count], language, True)
+                yield from self._captions(heard[count:], language, False)
                 self._window, self._turn = now.confirming(count).trimmed(window)
         window, turn = self._window, self._turn or before
         stalled = window.duration - turn.settled_until > LONGEST_UNSETTLED
@@ -130,7 +131,7 @@ class Live:
         self._window = self._window.after(window)
         if len(window.samples) and not window.is_blank:
             language, words = yield from self._perform(partial(self._conclude, window, turn))
-            yield from self._captions(words, language, True)
+            yield from self._captions(self._written(words, turn, language), language, True)
             if turn and turn.open and not words:
                 yield Caption("", window.end, window.end, confirmed=False)
         self._turn = Hypothesis() if turn and not ends_turn else None
@@ -172,6 +173,13 @@ class Live:
         if seconds >= (ENOUGH_SPEECH / 2 if sure else ENOUGH_SPEECH):
             self._language = impression.language
         return impression.language
+
+    def _written(
+        self, words: Sequence[Word], turn: Hypothesis | None, language: str | None
+    ) -> list[Word]:
+        """Words that follow the turn's confirmed ones, in the script that was asked for."""
+        before = "".join(word.text for word in turn.confirmed) if turn else ""
+        return self._prompter.orthography.words(words, language, before)
 
     def _captions(
         self, words: Iterable[Word], language: str | None, confirmed: bool

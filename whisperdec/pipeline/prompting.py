@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.chinese import Orthography
 from whisperdec.decoding.request import Request, Result, Width
 from whisperdec.decoding.sampler import Sampling
 from whisperdec.decoding.slot import Slot
@@ -62,6 +63,7 @@ class Prompter:
         self.tokenizer, self.special, self.options = tokenizer, tokenizer.special, options
         self.languages = self._candidates()
         self.context = Context(tokenizer, options)
+        self.orthography = Orthography.of(options, tokenizer)
         self.stack = build_stack(options, tokenizer)
         self.stop_rules = build_stop_rules(options, tokenizer)
 

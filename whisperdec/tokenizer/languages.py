@@ -1,5 +1,6 @@
 """The languages that Whisper knows, by code and by name."""
 
+import re
 from difflib import get_close_matches
 
 from whisperdec.errors import OptionError
@@ -38,10 +39,19 @@ _ALIASES = {
 
 _CODES = {spelling: code for code, name in LANGUAGES.items() for spelling in (code, name)}
 _CODES |= _ALIASES
+_CHINESE_TAG = re.compile(r"(zh|yue)(?=[-_])(?:[-_](han[st]))?(?:[-_](cn|hk|mo|my|sg|tw))?")
+
+
+def chinese_subtags(tag: str) -> tuple[str, str | None, str | None] | None:
+    """The language, script and region of a tag such as zh-TW or zh_Hant_HK, in lower case."""
+    match = _CHINESE_TAG.fullmatch(tag.strip().lower())
+    return (match[1], match[2], match[3]) if match else None
 
 
 def language_code(name_or_code: str) -> str:
-    """Whisper's code for a language's code, name or alias, in any case."""
+    """Whisper's code for a language's code, name or alias, or a Chinese tag, in any case."""
+    if subtags := chinese_subtags(name_or_code):
+        return subtags[0]
     spelling = name_or_code.strip().lower()
     if spelling in _CODES:
         return _CODES[spelling]
