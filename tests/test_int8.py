@@ -14,7 +14,7 @@ import torch
 from speech import SAMPLES
 
 from whisperdec.model.backend import Frames, Rows, TorchBackend
-from whisperdec.model.int8 import backend, products, simd
+from whisperdec.model.int8 import backend, kernels, products, simd
 from whisperdec.model.int8.products import GROUP, OFFSET, PANEL, Panels
 from whisperdec.model.loading import choose_precision
 
@@ -71,7 +71,12 @@ def operands():
         matrix[5] = torch.arange(3 * GROUP) % GROUP < 12
     x[6:9] = weight[6:9]
     layer, _ = layers(weight)
-    return backend._quantize(x, layer), Panels(layer.codes, layer.scales), layer.bias
+    quantized = numba.njit(lambda *arguments: kernels.quantized(*arguments))
+    return (
+        quantized(backend._board(), x.numpy(), layer),
+        Panels(layer.codes, layer.scales),
+        layer.bias,
+    )
 
 
 @pytest.mark.parametrize(

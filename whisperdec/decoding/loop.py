@@ -19,6 +19,7 @@ from whisperdec.decoding.search import Search
 from whisperdec.decoding.slot import Slot
 from whisperdec.errors import ModelError
 from whisperdec.model.network import Cache, Network
+from whisperdec.model.threads import Threads
 
 T = TypeVar("T")
 Work = Callable[[Slot], Job[T]]
@@ -38,8 +39,8 @@ class _Task:
 
 
 class Loop:
-    def __init__(self, network: Network, slots: int, lanes: int = 1) -> None:
-        self.network, self.slots, self.lanes = network, slots, lanes
+    def __init__(self, network: Network, threads: Threads, slots: int, lanes: int = 1) -> None:
+        self.network, self.threads, self.slots, self.lanes = network, threads, slots, lanes
         self._cache: Cache | None = None
         self._tasks: list[_Task] = []  # in order of arrival, so those that run come first
         self._turn = threading.Lock()
@@ -63,6 +64,10 @@ class Loop:
 
     def advance(self) -> None:
         """Start the next job if a slot is free, or else take a step."""
+        with self.threads.working():
+            self._take_turn()
+
+    def _take_turn(self) -> None:
         if not self._turn.acquire(timeout=TURN_WAIT):
             return
         try:

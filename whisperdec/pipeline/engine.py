@@ -1,13 +1,12 @@
 """A checkpoint on a device, and the loops that all calls and threads share."""
 
 import threading
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack
-from functools import cached_property, lru_cache, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial, wraps
 from pathlib import Path
-from typing import TextIO, TypeVar
-
-import torch
+from typing import Concatenate, ParamSpec, TextIO, TypeVar
 
 from whisperdec.audio.detector import CPU
 from whisperdec.decoding.loop import Loop, Work
@@ -15,6 +14,7 @@ from whisperdec.errors import OptionError
 from whisperdec.model.checkpoint import Checkpoint
 from whisperdec.model.loading import batch_size_for, build_network, choose_device, choose_precision
 from whisperdec.model.network import Network
+from whisperdec.model.threads import Threads, usable_cores
 from whisperdec.model.wav2vec2.network import Wav2Vec2
 from whisperdec.options import Hardware, Options
 from whisperdec.pipeline import schedule
@@ -28,6 +28,8 @@ from whisperdec.pipeline.windowed import Windowed
 from whisperdec.tokenizer import Tokenizer
 
 T = TypeVar("T")
+E = TypeVar("E", bound="Engine")
+P = ParamSpec("P")
 Updates = Generator[Update, None, None]
 
 READERS = 8
@@ -41,8 +43,7 @@ class Engine:
         """With no `name`, take the best model for the device and the task."""
         self.device = choose_device(hardware.device)
         self.precision = choose_precision(hardware.precision, self.device)
-        if hardware.threads:
-            torch.set_num_threads(hardware.threads)
+        self.threads = Threads(hardware.threads or usable_cores(), self.precision == "int8")
         on_cuda = "large-v3" if task == "translate" else "turbo"
         self.name = name or (on_cuda if self.device.type == "cuda" else "small")
         self._hardware = hardware
@@ -52,7 +53,8 @@ class Engine:
         self._build = partial(
             build_network, self._checkpoint, self.device, cuda_graphs=hardware.cuda_graphs
         )
-        self.network = self._build(self.precision)
+        with self.threads.working():
+            self.network = self._build(self.precision)
         wav2vec2 = partial(Wav2Vec2, device=self.device, int8=self.precision == "int8")
         self._wav2vec2 = lru_cache(maxsize=1)(wav2vec2)
         self._loops, self._choosing = lru_cache(maxsize=2)(_new_loop), threading.Lock()
@@ -61,7 +63,8 @@ class Engine:
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
     ) -> Updates:
         """The stream of segments, progress and outcomes that the other calls draw on."""
-        return (update for update in self.turns(sources, options, sample_rate) if update)
+        turns = self.turns(sources, options, sample_rate)
+        return self.threads_for(options).driving(update for update in turns if update)
 
     def turns(
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
@@ -77,7 +80,7 @@ class Engine:
     def perform(self, works: Sequence[Work[T]], options: Options) -> list[T]:
         """Run jobs on the shared loop, and wait for them all."""
         loop, owner = self.loop(options), object()
-        with ExitStack() as unfinished:
+        with loop.threads.working(), ExitStack() as unfinished:
             tasks = [loop.submit(work, owner) for work in works]
             for task in tasks:
                 unfinished.callback(task.cancel)
@@ -87,9 +90,12 @@ class Engine:
 
     def loop(self, options: Options) -> Loop:
         """Calls share a loop if they need the same network and the same size of cache."""
-        with self._choosing:
-            lanes = max(options.beams, options.best_of)
-            return self._loops(self.network_for(options), options.batch_size, lanes)
+        threads, lanes = self.threads_for(options), max(options.beams, options.best_of)
+        with threads.working(), self._choosing:
+            return self._loops(self.network_for(options), threads, options.batch_size, lanes)
+
+    def threads_for(self, options: Options) -> Threads:
+        return replace(self.threads, int8=False) if options.preset == "reference" else self.threads
 
     def network_for(self, options: Options) -> Network:
         return self._float32_network if options.preset == "reference" else self.network
@@ -103,7 +109,8 @@ class Engine:
 
     def windowed(self, options: Options) -> Windowed:
         prompter = self.prompter(options)
-        aligner = CtcAligner(prompter, self._wav2vec2) if options.aligner == "ctc" else None
+        with self.threads.working():
+            aligner = CtcAligner(prompter, self._wav2vec2) if options.aligner == "ctc" else None
         return Windowed(prompter, aligner, self.device if self._overlaps else CPU)
 
     @property
@@ -117,7 +124,8 @@ class Engine:
         with ExitStack() as files:
             trace = files.enter_context(_open_trace(Path(path))) if path else None
             recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
-            yield from schedule.run(recordings, loop, READERS if self._overlaps else 1)
+            turns = schedule.run(recordings, loop, READERS if self._overlaps else 1)
+            yield from loop.threads.driving(turns)
 
     @cached_property
     def _float32_network(self) -> Network:
@@ -128,10 +136,21 @@ class Engine:
         return self._build("float32", cuda_graphs=False)
 
 
+def on_own_threads(method: Callable[Concatenate[E, P], T]) -> Callable[Concatenate[E, P], T]:
+    """For a method of an engine that uses torch or the network outside the loop."""
+
+    @wraps(method)
+    def run(engine: E, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        with engine.threads.working():
+            return method(engine, *arguments, **keywords)
+
+    return run
+
+
 def _open_trace(path: Path) -> TextIO:
     # A file's name can hold a lone surrogate, and this is how JSON escapes one.
     return path.open("w", encoding="utf-8", errors="backslashreplace")
 
 
-def _new_loop(network: Network, slots: int | None, lanes: int) -> Loop:
-    return Loop(network, slots or batch_size_for(network, lanes), lanes)
+def _new_loop(network: Network, threads: Threads, slots: int | None, lanes: int) -> Loop:
+    return Loop(network, threads, slots or batch_size_for(network, lanes), lanes)

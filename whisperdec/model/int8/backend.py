@@ -1,7 +1,5 @@
 """The fused operations on the int8 kernels: tensors in and out, numpy views within."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,36 +9,21 @@ from whisperdec.model import backend
 from whisperdec.model.backend import Frames, Weights
 from whisperdec.model.config import HEAD_WIDTH, TEXT_POSITIONS
 from whisperdec.model.int8 import kernels
-from whisperdec.model.int8.kernels import Array
-from whisperdec.model.int8.products import GROUP, OFFSET, PANEL, Panels, Rows
+from whisperdec.model.int8.kernels import Array, Layer, Memory
+from whisperdec.model.int8.pool import Board, pool_of
+from whisperdec.model.int8.products import GROUP, OFFSET, PANEL, Panels
+from whisperdec.model.threads import current_count
 
 _NO_NORM = torch.empty(0)
 _NO_RESIDUAL = np.empty((0, 0), np.float32)
 
 
-class Layer(NamedTuple):
-    codes: Array
-    scales: Array
-    bias: Array
-    gain: Array
-    shift: Array
-
-
-class Memory(NamedTuple):
-    """Right operands, each with leading axes of [slots, heads]."""
-
-    keys: Array
-    key_scales: Array
-    values: Array
-    value_scales: Array
-
-
 def quantize_layer(name: str, weight: Tensor, bias: Tensor) -> dict[str, Tensor]:
-    """The tensors that stand in for a layer's weight and bias, with outputs padded to a group."""
+    """The tensors that stand in for a weight and a bias, with outputs padded to a group."""
     spare = -len(weight) % GROUP
     weight = functional.pad(weight.float(), (0, 0, 0, spare)).contiguous()
     panels = _new_panels((), len(weight), weight.shape[1] // GROUP, GROUP)
-    kernels.pack_weights(weight.numpy(), *panels)
+    kernels.pack_weights(_board(), weight.numpy(), panels)
     return {
         f"{name}.codes": torch.from_numpy(panels.codes),
         f"{name}.scales": torch.from_numpy(panels.scales),
@@ -56,13 +39,15 @@ class Int8Backend:
         return Layer(*(weights.get(f"{name}.{part}", _NO_NORM).numpy() for part in Layer._fields))
 
     def linear(self, x: Tensor, layer: Layer, residual: Tensor | None = None) -> Tensor:
-        return _linear(_quantize(x, layer), layer, residual, x.shape)
+        rows, added = _rows(x), _NO_RESIDUAL if residual is None else _rows(residual)
+        out = np.empty((len(rows), len(layer.bias)), np.float32)
+        kernels.linear(_board(), rows, layer, added, out)
+        return torch.from_numpy(out.reshape(*x.shape[:-1], -1))
 
     def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
-        rows = _quantize(x, up)
-        hidden = kernels.new_rows(rows.codes.shape[1], len(up.bias))
-        kernels.linear_gelu(*rows, up.codes, up.scales, up.bias, *hidden)
-        return _linear(hidden, down, x, x.shape)
+        out = np.empty_like(rows := _rows(x))
+        kernels.mlp(_board(), rows, up, down, out)
+        return torch.from_numpy(out.reshape(x.shape))
 
     def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
         length, heads = qkv.shape[1], qkv.shape[2] // (3 * HEAD_WIDTH)
@@ -79,7 +64,7 @@ class Int8Backend:
         return Memory(*keys, *values)
 
     def memorize(self, memory: Memory, slot: int, frames: Tensor) -> None:
-        kernels.pack_memory(frames.numpy()[0], *(part[slot] for part in memory))
+        kernels.pack_memory(_board(), frames.numpy()[0], memory, slot)
 
     def keys(self, memory: Memory, slot: int, length: int) -> Tensor:
         panels = slice(-(-length // PANEL))
@@ -98,7 +83,7 @@ class Int8Backend:
     def attend(self, queries: Tensor, memory: Memory, frames: Frames, rows: backend.Rows) -> Tensor:
         out = np.empty((*queries.shape[:2], memory.keys.shape[1] * HEAD_WIDTH), np.float32)
         bias, lengths = frames.bias.numpy(), frames.lengths.numpy()
-        kernels.attend(queries.numpy(), rows.slots.numpy(), *memory, bias, lengths, out)
+        kernels.attend(_board(), queries.numpy(), rows.slots.numpy(), memory, bias, lengths, out)
         return torch.from_numpy(out)
 
     def new_past(self, lanes: int, heads: int) -> Tensor:
@@ -106,22 +91,17 @@ class Int8Backend:
 
     def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: backend.Rows) -> Tensor:
         out = np.empty((*qkv.shape[:2], qkv.shape[2] // 3), np.float32)
-        kernels.attend_past(qkv.numpy(), rows.slots.numpy(), starts.numpy(), *past.numpy(), out)
+        arrays = (tensor.numpy() for tensor in (qkv, rows.slots, starts, past))
+        kernels.attend_past(_board(), *arrays, out)
         return torch.from_numpy(out)
 
 
-def _quantize(x: Tensor, layer: Layer) -> Rows:
-    flat = x.contiguous().numpy().reshape(-1, x.shape[-1])
-    rows = kernels.new_rows(*flat.shape)
-    kernels.quantize(flat, layer.gain, layer.shift, *rows)
-    return rows
+def _board() -> Board:
+    return pool_of(current_count()).board()
 
 
-def _linear(rows: Rows, layer: Layer, residual: Tensor | None, shape: torch.Size) -> Tensor:
-    out = np.empty((rows.codes.shape[1], len(layer.bias)), np.float32)
-    added = _NO_RESIDUAL if residual is None else residual.contiguous().numpy().reshape(out.shape)
-    kernels.linear(*rows, layer.codes, layer.scales, layer.bias, added, out)
-    return torch.from_numpy(out.reshape(*shape[:-1], -1))
+def _rows(x: Tensor) -> Array:
+    return x.contiguous().numpy().reshape(-1, x.shape[-1])
 
 
 def _new_panels(leading: tuple[int, ...], columns: int, groups: int, size: int) -> Panels:

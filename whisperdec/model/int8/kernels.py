@@ -1,45 +1,55 @@
-"""The int8 back end's operations, shared out between threads. All arrays are numpy's.
+"""The int8 back end's operations. All arrays are numpy's.
 
-`Rows` and `Panels` are passed in as their separate arrays, and put together within each task.
+Each kernel takes the board of a `Pool`, and splits its work into tasks. What a task computes does
+not depend on which thread runs it, nor on how many there are.
 """
 
-import zlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, prange
 
 from whisperdec.model.config import HEAD_WIDTH
 from whisperdec.model.int8 import vectors
+from whisperdec.model.int8.caching import cached, serial
+from whisperdec.model.int8.pool import Board, parallel
 from whisperdec.model.int8.products import GROUP, PANEL, Panels, Rows
-from whisperdec.model.int8.threads import on_torch_threads
 
 Array = np.ndarray[Any, Any]
 
+ROWS_PER_TASK = 16
 ROW_BLOCK = 96
 """Rows multiplied with one pass over the weights: their codes stay in the second-level cache."""
 COLUMN_BLOCK = 64
 QUERY_BLOCK = 6
 QUERIES_PER_TASK = 8 * QUERY_BLOCK
 
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-_serial: Callable[[Callable[..., Any]], Any] = njit(no_cpython_wrapper=True, error_model="numpy")
+
+class Layer(NamedTuple):
+    """A linear layer, and the layer norm before it unless `gain` is empty."""
+
+    codes: Array
+    scales: Array
+    bias: Array
+    gain: Array
+    shift: Array
 
 
-def _parallel(function: Callable[..., None]) -> Any:
-    # Numba only notices edits to this file, so name the cache after the files it draws on too.
-    function.__qualname__ += f"_{_SOURCES:08x}"
-    return on_torch_threads(njit(parallel=True, cache=True, error_model="numpy")(function))
+class Memory(NamedTuple):
+    """Right operands, each with leading axes of [slots, heads]."""
+
+    keys: Array
+    key_scales: Array
+    values: Array
+    value_scales: Array
 
 
-@_serial
+@serial
 def _blocks(size: int, block: int) -> int:
     return (size + block - 1) // block
 
 
-def new_rows(count: int, width: int) -> Rows:
+@serial
+def _new_rows(count: int, width: int) -> Rows:
     groups, size = max(width // GROUP, 1), min(width, GROUP)
     return Rows(
         np.empty((groups, count, size), np.int8),
@@ -48,86 +58,86 @@ def new_rows(count: int, width: int) -> Rows:
     )
 
 
-_new_rows = _serial(new_rows)
-
-
-@_parallel
-def quantize(x: Array, gain: Array, shift: Array, codes: Array, scales: Array, sums: Array) -> None:
-    """Make `x` a left operand, after a layer norm unless `gain` is empty."""
-    for row in prange(len(x)):
-        if len(gain):
-            vectors.store_normed(x[row], gain, shift, Rows(codes, scales, sums), np.int64(row))
+@parallel
+def _quantize(task: int, x: Array, layer: Layer, rows: Rows) -> None:
+    for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, len(x))):
+        if len(layer.gain):
+            vectors.store_normed(x[row], layer.gain, layer.shift, rows, row)
         else:
-            vectors.store_row(x[row], Rows(codes, scales, sums), np.int64(row))
+            vectors.store_row(x[row], rows, row)
 
 
-@_serial
-def _multiply_block(
-    rows: Rows, panels: Panels, bias: Array, top: int, left: int, out: Array
-) -> None:
+@serial
+def quantized(board: Board, x: Array, layer: Layer) -> Rows:
+    """`x` as the left operand for `layer`, after its norm."""
+    rows = _new_rows(*x.shape)
+    _quantize(board, _blocks(len(x), ROWS_PER_TASK), x, layer, rows)
+    return rows
+
+
+@serial
+def _multiply_block(rows: Rows, layer: Layer, top: int, left: int, out: Array) -> None:
     """Fill `out` with the block of the product that has its corner at (top, left)."""
     rows = Rows(rows.codes[:, top:], rows.scales[:, top:], rows.sums[:, top:])
-    panels = Panels(panels.codes[left // PANEL :], panels.scales[left // PANEL :])
-    vectors.multiply(rows, panels, bias[left:], out)
+    panels = Panels(layer.codes[left // PANEL :], layer.scales[left // PANEL :])
+    vectors.multiply(rows, panels, layer.bias[left:], out)
 
 
-@_parallel
-def linear(
-    codes: Array,
-    scales: Array,
-    sums: Array,
-    weights: Array,
-    weight_scales: Array,
-    bias: Array,
-    residual: Array,
-    out: Array,
-) -> None:
-    """`out = rows @ weights + bias`, plus `residual` unless that is empty."""
+@parallel
+def _multiply(task: int, rows: Rows, layer: Layer, residual: Array, out: Array) -> None:
     across = out.shape[1] // COLUMN_BLOCK
-    for task in prange(_blocks(len(out), ROW_BLOCK) * across):
-        top, left = np.int64(task) // across * ROW_BLOCK, np.int64(task) % across * COLUMN_BLOCK
-        block = out[top : top + ROW_BLOCK, left : left + COLUMN_BLOCK]
-        rows, panels = Rows(codes, scales, sums), Panels(weights, weight_scales)
-        _multiply_block(rows, panels, bias, top, left, block)
-        for row in range(top, min(top + ROW_BLOCK, len(residual))):
-            target, source = out[row, left:], residual[row, left:]
-            for i in range(COLUMN_BLOCK):
-                target[i] += source[i]
+    top, left = task // across * ROW_BLOCK, task % across * COLUMN_BLOCK
+    _multiply_block(rows, layer, top, left, out[top : top + ROW_BLOCK, left : left + COLUMN_BLOCK])
+    for row in range(top, min(top + ROW_BLOCK, len(residual))):
+        target, source = out[row, left:], residual[row, left:]
+        for i in range(COLUMN_BLOCK):
+            target[i] += source[i]
 
 
-@_parallel
-def linear_gelu(
-    codes: Array,
-    scales: Array,
-    sums: Array,
-    weights: Array,
-    weight_scales: Array,
-    bias: Array,
-    out_codes: Array,
-    out_scales: Array,
-    out_sums: Array,
-) -> None:
-    """Make `gelu(rows @ weights + bias)` a left operand, without its floats leaving the cache."""
-    across, count = out_scales.shape
-    for task in prange(_blocks(count, ROW_BLOCK) * across):
-        top, group = np.int64(task) // across * ROW_BLOCK, np.int64(task) % across
-        block = np.empty((min(ROW_BLOCK, count - top), GROUP), np.float32)
-        rows, panels = Rows(codes, scales, sums), Panels(weights, weight_scales)
-        _multiply_block(rows, panels, bias, top, group * GROUP, block)
-        for i in range(len(block)):
-            vectors.store_gelu(block[i], Rows(out_codes, out_scales, out_sums), top + i, group)
+@serial
+def _product(board: Board, rows: Rows, layer: Layer, residual: Array, out: Array) -> None:
+    tasks = _blocks(len(out), ROW_BLOCK) * (out.shape[1] // COLUMN_BLOCK)
+    _multiply(board, tasks, rows, layer, residual, out)
 
 
-@_parallel
-def pack_weights(weights: Array, codes: Array, scales: Array) -> None:
-    for panel in prange(len(codes)):
-        for column in range(np.int64(panel) * PANEL, np.int64(panel) * PANEL + PANEL):
-            for group in range(codes.shape[1]):
-                source = weights[column, group * GROUP :]
-                vectors.store_column(source, Panels(codes, scales), column, group)
+@cached
+def linear(board: Board, x: Array, layer: Layer, residual: Array, out: Array) -> None:
+    """`out = layer(x)`, plus `residual` unless that is empty."""
+    _product(board, quantized(board, x, layer), layer, residual, out)
 
 
-@_serial
+@parallel
+def _multiply_gelu(task: int, rows: Rows, layer: Layer, hidden: Rows) -> None:
+    across, count = hidden.scales.shape
+    top, group = task // across * ROW_BLOCK, task % across
+    block = np.empty((min(ROW_BLOCK, count - top), GROUP), np.float32)
+    _multiply_block(rows, layer, top, group * GROUP, block)
+    for i in range(len(block)):
+        vectors.store_gelu(block[i], hidden, top + i, group)
+
+
+@cached
+def mlp(board: Board, x: Array, up: Layer, down: Layer, out: Array) -> None:
+    """`out = x + down(gelu(up(x)))`, without the hidden floats leaving the cache."""
+    hidden = _new_rows(len(x), len(up.bias))
+    tasks = _blocks(len(x), ROW_BLOCK) * len(hidden.scales)
+    _multiply_gelu(board, tasks, quantized(board, x, up), up, hidden)
+    _product(board, hidden, down, x, out)
+
+
+@parallel
+def _pack_panel(panel: int, weights: Array, panels: Panels) -> None:
+    for column in range(panel * PANEL, (panel + 1) * PANEL):
+        for group in range(panels.codes.shape[1]):
+            vectors.store_column(weights[column, group * GROUP :], panels, column, group)
+
+
+@cached
+def pack_weights(board: Board, weights: Array, panels: Panels) -> None:
+    _pack_panel(board, len(panels.codes), weights, panels)
+
+
+@serial
 def _pack_keys(keys: Array, start: int, panels: Panels) -> None:
     # Moving every key alike leaves the softmax as it was, and frees the codes for what differs.
     mean = np.zeros(HEAD_WIDTH, np.float32)
@@ -141,7 +151,7 @@ def _pack_keys(keys: Array, start: int, panels: Panels) -> None:
         vectors.store_key(keys[min(frame, len(keys) - 1), start:], mean, panels, frame)
 
 
-@_serial
+@serial
 def _pack_values(values: Array, start: int, panels: Panels) -> None:
     turned = np.empty((HEAD_WIDTH, GROUP), np.float32)
     for group in range(_blocks(len(values), GROUP)):
@@ -153,19 +163,30 @@ def _pack_values(values: Array, start: int, panels: Panels) -> None:
             vectors.store_column(turned[i], panels, i, group)
 
 
-@_parallel
-def pack_memory(
-    frames: Array, keys: Array, key_scales: Array, values: Array, value_scales: Array
-) -> None:
+@serial
+def _head(memory: Memory, slot: int, head: int) -> tuple[Panels, Panels]:
+    keys = Panels(memory.keys[slot, head], memory.key_scales[slot, head])
+    return keys, Panels(memory.values[slot, head], memory.value_scales[slot, head])
+
+
+@parallel
+def _pack_head(task: int, frames: Array, memory: Memory, slot: int) -> None:
+    heads = memory.keys.shape[1]
+    keys, values = _head(memory, slot, task % heads)
+    start = frames.shape[1] - (2 * heads - task) * HEAD_WIDTH
+    if task < heads:
+        _pack_keys(frames, start, keys)
+    else:
+        _pack_values(frames, start, values)
+
+
+@cached
+def pack_memory(board: Board, frames: Array, memory: Memory, slot: int) -> None:
     """Store, head by head, the keys and values that make up the last columns of `frames`."""
-    width = len(keys) * HEAD_WIDTH
-    for head in prange(len(keys)):
-        start = frames.shape[1] - 2 * width + np.int64(head) * HEAD_WIDTH
-        _pack_keys(frames, start, Panels(keys[head], key_scales[head]))
-        _pack_values(frames, start + width, Panels(values[head], value_scales[head]))
+    _pack_head(board, 2 * memory.keys.shape[1], frames, memory, slot)
 
 
-@_serial
+@serial
 def _attend_head(queries: Array, keys: Panels, values: Panels, bias: Array, out: Array) -> None:
     asked = _new_rows(QUERY_BLOCK, HEAD_WIDTH)
     weights = _new_rows(QUERY_BLOCK, len(bias))
@@ -183,57 +204,57 @@ def _attend_head(queries: Array, keys: Panels, values: Panels, bias: Array, out:
         vectors.multiply(weights, values, no_bias, out[top : top + count])
 
 
-@_parallel
+@parallel
+def _attend(
+    task: int, queries: Array, slots: Array, memory: Memory, bias: Array, lengths: Array, out: Array
+) -> None:
+    count, runs = len(queries), _blocks(queries.shape[1], QUERIES_PER_TASK)
+    head, row, top = task // (count * runs), task // runs % count, task % runs * QUERIES_PER_TASK
+    slot, left = slots[row], head * HEAD_WIDTH
+    keys, values = _head(memory, slot, head)
+    _attend_head(
+        queries[row, top : top + QUERIES_PER_TASK, left:],
+        keys,
+        values,
+        bias[slot, : _blocks(lengths[slot], GROUP) * GROUP],
+        out[row, top : top + QUERIES_PER_TASK, left : left + HEAD_WIDTH],
+    )
+
+
+@cached
 def attend(
+    board: Board,
     queries: Array,
     slots: Array,
-    keys: Array,
-    key_scales: Array,
-    values: Array,
-    value_scales: Array,
+    memory: Memory,
     bias: Array,
     lengths: Array,
     out: Array,
 ) -> None:
     """Attention from the first columns of `queries` [rows, tokens, width] to each row's slot."""
-    count, heads, runs = len(queries), keys.shape[1], _blocks(queries.shape[1], QUERIES_PER_TASK)
-    # Heads are the outer index so that threads get equal work, however the rows' lengths differ.
-    for task in prange(heads * count * runs):
-        index = np.int64(task)
-        head, row, top = index // (count * runs), index // runs % count, index % runs
-        slot, top, left = slots[row], top * QUERIES_PER_TASK, head * HEAD_WIDTH
-        _attend_head(
-            queries[row, top : top + QUERIES_PER_TASK, left:],
-            Panels(keys[slot, head], key_scales[slot, head]),
-            Panels(values[slot, head], value_scales[slot, head]),
-            bias[slot, : _blocks(lengths[slot], GROUP) * GROUP],
-            out[row, top : top + QUERIES_PER_TASK, left : left + HEAD_WIDTH],
-        )
+    tasks = memory.keys.shape[1] * len(queries) * _blocks(queries.shape[1], QUERIES_PER_TASK)
+    _attend(board, tasks, queries, slots, memory, bias, lengths, out)
 
 
-@_serial
-def _attend_past_head(
-    qkv: Array, left: int, keys: Array, values: Array, start: int, out: Array
+@parallel
+def _attend_past(
+    task: int, qkv: Array, slots: Array, starts: Array, past: Array, out: Array
 ) -> None:
-    width = out.shape[1]
-    scores = np.empty(start + len(qkv), np.float32)
-    for token in range(len(qkv)):
-        query, result, seen = qkv[token, left:], out[token, left:], start + token + 1
+    head, row = divmod(task, len(qkv))
+    keys, values = past[0, slots[row], head], past[1, slots[row], head]
+    left, width = head * HEAD_WIDTH, out.shape[2]
+    scores = np.empty(starts[row] + qkv.shape[1], np.float32)
+    for token in range(qkv.shape[1]):
+        query, seen = qkv[row, token, left:], starts[row] + token + 1
         for i in range(HEAD_WIDTH):
             keys[seen - 1, i] = query[width + i]
             values[seen - 1, i] = query[2 * width + i]
-        vectors.attend_floats(query, keys[:seen], values, scores, result)
+        vectors.attend_floats(query, keys[:seen], values, scores, out[row, token, left:])
 
 
-@_parallel
+@cached
 def attend_past(
-    qkv: Array, slots: Array, starts: Array, keys: Array, values: Array, out: Array
+    board: Board, qkv: Array, slots: Array, starts: Array, past: Array, out: Array
 ) -> None:
     """Causal attention in float32, adding the new tokens' keys and values to each row's slot."""
-    count = len(qkv)
-    for task in prange(keys.shape[1] * count):
-        head, row = np.int64(task) // count, np.int64(task) % count
-        past_keys, past_values = keys[slots[row], head], values[slots[row], head]
-        _attend_past_head(
-            qkv[row], head * HEAD_WIDTH, past_keys, past_values, starts[row], out[row]
-        )
+    _attend_past(board, past.shape[2] * len(qkv), qkv, slots, starts, past, out)
