@@ -85,15 +85,17 @@ def encode(format, codec, samples=SPEECH, rate=SAMPLE_RATE, layout="mono", retim
     return with_true_delay(file.getvalue()) if format == "mp3" else file.getvalue()
 
 
-def video(*tracks, default=None, delay=0, tags=()):
+def video(*tracks, default=None, delay=0, tags=(), flags=(), format="matroska"):
     file = io.BytesIO()
-    with av.open(file, "w", format="matroska") as container:
+    with av.open(file, "w", format=format) as container:
         picture = container.add_stream("mpeg4", rate=1, width=16, height=16)
         streams = [container.add_stream("flac", rate=SAMPLE_RATE, layout="mono") for _ in tracks]
         for stream, metadata in zip(streams, tags, strict=False):
             stream.metadata.update(metadata)
+        for stream, disposition in zip(streams, flags, strict=False):
+            stream.disposition = disposition
         if default is not None:
-            streams[default].disposition = av.stream.Disposition.default
+            streams[default].disposition |= av.stream.Disposition.default
         black = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), format="rgb24")
         container.mux(picture.encode(black) + picture.encode(None))
         for stream, samples in zip(streams, tracks, strict=True):

@@ -164,6 +164,14 @@ def test_file_that_promises_audio_and_gives_none(make):
         read(data)
 
 
+def test_size_beyond_any_disk_is_damage(capfd):
+    data = bytearray(encode("caf", "alac"))
+    data[data.index(b"data") + 4] = 0x7F
+    with pytest.raises(AudioError, match="damaged"):
+        read(data)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_one_wild_float_is_damage_and_not_a_scale():
     samples, notices = read(lossless(np.append(SPEECH, 1024), subtype="FLOAT"))
     np.testing.assert_array_equal(samples, np.append(SPEECH, 0))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from av.stream import Disposition
 from recordings import (
     GARDEN,
     PCM,
@@ -52,6 +53,28 @@ def test_channel_that_comes_alive_makes_no_click():
 def test_default_track_is_read():
     np.testing.assert_allclose(read(video(TONE, SPEECH, default=1))[0], SPEECH, atol=1e-4)
     np.testing.assert_allclose(read(video(SPEECH, TONE))[0], SPEECH, atol=1e-4)
+
+
+@pytest.mark.parametrize("format", ["matroska", "mp4"])
+@pytest.mark.parametrize("default", [None, 0, 1])
+@pytest.mark.parametrize(
+    "side",
+    [
+        {"flags": [Disposition.comment]},
+        {"flags": [Disposition.visual_impaired | Disposition.descriptions]},
+        {"tags": [{"title": "Director's Commentary"}, {"title": "Film (no commentary)"}]},
+        {"tags": [{"handler_name": "Audiodeskription"}]},
+    ],
+    ids=["commentary", "description", "title", "handler"],
+)
+def test_commentary_and_description_give_way_to_the_main_track(side, default, format):
+    data = video(TONE, SPEECH, default=default, format=format, **side)
+    assert_holds(read(data)[0])
+    assert_holds(read(data, track=1)[0], TONE)
+
+
+def test_a_lone_commentary_is_read():
+    assert_holds(read(video(SPEECH, flags=[Disposition.comment]))[0])
 
 
 def test_track_is_chosen_by_number():

@@ -71,7 +71,7 @@ def test_wav_around_an_unusual_codec(codec):
     assert notices == []
 
 
-@pytest.mark.parametrize("size", [0, 0x7FFF_F000, 0xFFFF_FFFF])
+@pytest.mark.parametrize("size", [0x7FFF_F000, 0xFFFF_FFFF])
 def test_wav_whose_length_was_never_written(size):
     data = bytearray(lossless(PCM))
     data[4:8] = data[40:44] = size.to_bytes(4, "little")

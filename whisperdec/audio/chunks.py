@@ -47,7 +47,10 @@ class Reader(Protocol):
     """One pass over a recording. Its errors give the cause alone: the caller knows the name."""
 
     channels: int
-    duration: float | None
+
+    @property
+    def duration(self) -> float | None:
+        """Seconds, as the header claims. Ask before reading."""
 
     def chunks(self) -> Iterator[Chunk]: ...
 

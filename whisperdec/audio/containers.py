@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
-from typing import IO, Any, cast
+from typing import Any, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Discard, Disposition
+from av.stream import Discard
 
 from whisperdec.audio.chunks import (
     DAMAGED,
@@ -19,13 +19,15 @@ from whisperdec.audio.chunks import (
     to_float,
 )
 from whisperdec.audio.clock import Clock
-from whisperdec.audio.files import read_at, size_of
-from whisperdec.audio.tracks import check_track
+from whisperdec.audio.files import File, read_at, size_of
+from whisperdec.audio.tracks import check_track, main_track
 from whisperdec.audio.truncation import END_TOLERANCE, find_loss
 from whisperdec.errors import AudioError
 
 # A demuxer often finds its place again after an error, but may also repeat it for ever.
 MAX_DEMUX_ERRORS = 100
+# Damage with no more frames than this after it may be the torn end of a file that is cut short.
+MAX_TAIL_FRAMES = 8
 # A recording without samples is a header and some padding.
 MAX_EMPTY_BYTES = 2**14
 # These store no timestamps. FFmpeg makes some up, and gets them wrong after a change of rate.
@@ -35,6 +37,8 @@ GAPLESS_FORMATS = {"caf"}
 SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 # Tags need not be UTF-8. PyAV 18, the last for Python 3.11, has to be told so.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+# So a playlist or a reference in the file can open no path or address.
+NO_PROTOCOLS = {"protocol_whitelist": "none"}
 
 # Why a file cannot be opened, judged by how it starts.
 SIGNATURE_BYTES = 512
@@ -48,7 +52,7 @@ CAUSES = {
 class ContainerReader:
     """Reads one audio track, with silence wherever a player would play none."""
 
-    def __init__(self, file: IO[bytes], notify: Notify, track: int | None = None) -> None:
+    def __init__(self, file: File, notify: Notify, track: int | None = None) -> None:
         self._file = file
         self._notify = notify
         self._container = container = _open(file)
@@ -58,6 +62,7 @@ class ContainerReader:
             container.close()
             raise
         self._format, self._damaged = container.format.name, False
+        self._decoded = self._decoded_after_damage = 0  # frames
         self._frames = self._decode()
         self.channels = self._track.codec_context.channels or self._peek_channels()
         self.duration = container.duration / av.time_base if container.duration else None
@@ -70,6 +75,8 @@ class ContainerReader:
         rate = length = 0
         for frame, following in pairwise(chain(self._frames, [None])):
             assert frame is not None
+            self._decoded += 1
+            self._decoded_after_damage += self._damaged
             duration = frame.samples / frame.sample_rate
             time = self._time(frame)
             if gap := clock.place(time, duration, following.time if following else None):
@@ -91,7 +98,7 @@ class ContainerReader:
                 yield from _drain(fifo)
         yield from _drain(fifo)
 
-        self._report_loss(clock.now, decoded=bool(rate))
+        self._report_loss(clock.now)
 
     def close(self) -> None:
         self._container.close()
@@ -102,10 +109,13 @@ class ContainerReader:
             return None
         return frame.time
 
-    def _report_loss(self, end: float, decoded: bool) -> None:
-        loss = find_loss(self._file, self._container, self._track, end)
+    def _report_loss(self, end: float) -> None:
+        if self._decoded_after_damage > MAX_TAIL_FRAMES:
+            self._notify(DAMAGED)
+            return
+        loss = find_loss(self._file, self._container, self._track, end, self._decoded)
         notice = loss or (DAMAGED if self._damaged else None)
-        if not decoded and (notice or self._promises_audio()):
+        if not self._decoded and (notice or self._promises_audio()):
             raise AudioError("it is damaged: none of its audio can be decoded")
         if notice:
             self._notify(notice)
@@ -137,12 +147,25 @@ class ContainerReader:
                 self._damaged = True
 
 
-def _open(file: IO[bytes]) -> InputContainer:
+class _Input:
+    """A file as FFmpeg expects one: a seek to a damaged index's wild offset fails, and no more."""
+
+    def __init__(self, file: File) -> None:
+        # PyAV swallows a Ctrl-C that arrives in Python code, so reads go straight to the file.
+        self.read, self._seek, self.tell = file.read, file.seek, file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._seek(offset, whence)
+        except OSError:
+            return -1
+
+
+def _open(file: File) -> InputContainer:
     file.seek(0)
-    # With no other protocol, a playlist or reference in the file can open no path or address.
-    options = {"fd": str(file.fileno()), "protocol_whitelist": "fd"}
     try:
-        return cast(InputContainer, av.open("fd:", "r", container_options=options, **ANY_TAGS))
+        opened = av.open(_Input(file), "r", container_options=NO_PROTOCOLS, **ANY_TAGS)
+        return cast(InputContainer, opened)
     except av.FFmpegError as error:
         start = read_at(file, 0, SIGNATURE_BYTES)
         causes = (cause for mark, cause in CAUSES.items() if re.match(mark, start, re.DOTALL))
@@ -153,10 +176,7 @@ def _choose_track(container: InputContainer, number: int | None) -> av.AudioStre
     if not (tracks := container.streams.audio):
         raise AudioError("it has no audio track")
     check_track(number, [track.metadata for track in tracks])
-    if number is None:
-        track = max(tracks, key=lambda track: Disposition.default in track.disposition)
-    else:
-        track = tracks[number - 1]
+    track = main_track(tracks) if number is None else tracks[number - 1]
     if (codec := track.codec_context) is None:
         raise AudioError("its audio track uses a codec that cannot be decoded")
     if codec.sample_rate:  # Some streams state it only in their frames.

@@ -1,13 +1,15 @@
 """Walks through the framing of Ogg and Matroska files, whose damage FFmpeg skips without a word.
 
-Each walk returns a notice, or None for a file that is whole.
+Each walk returns a notice, or None for a file that is whole as far as it was walked.
 """
 
 import zlib
-from typing import IO
 
 from whisperdec.audio.chunks import CUT_SHORT, DAMAGED
-from whisperdec.audio.files import read_at, size_of
+from whisperdec.audio.files import File, read_at, size_of
+
+# Hours of ordinary pages or clusters. A file can hold millions of empty ones.
+MAX_STEPS = 2**16
 
 OGG_MARK = b"OggS\x00"
 OGG_HEADER_BYTES = 27
@@ -26,13 +28,15 @@ LONG_ID_BYTES = 4
 MAX_SIZE_BYTES = 8
 
 
-def ogg_flaw(file: IO[bytes]) -> str | None:
+def ogg_flaw(file: File) -> str | None:
     # Tags of other formats may stand before the first page and after the last.
     offset = read_at(file, 0, OGG_MAX_PAGE_BYTES).find(OGG_MARK)
     if offset < 0:
         return None
     ended = False
-    while len(header := read_at(file, offset, OGG_HEADER_BYTES)) == OGG_HEADER_BYTES:
+    for _ in range(MAX_STEPS):
+        if len(header := read_at(file, offset, OGG_HEADER_BYTES)) < OGG_HEADER_BYTES:
+            return None if ended else CUT_SHORT
         if not header.startswith(OGG_MARK):
             return None if ended else DAMAGED
         # The header ends with the number of segments; their sizes follow, and then they do.
@@ -45,14 +49,16 @@ def ogg_flaw(file: IO[bytes]) -> str | None:
             return DAMAGED
         ended = bool(header[len(OGG_MARK)] & OGG_LAST_PAGE_FLAG)
         offset += len(page)
-    return None if ended else CUT_SHORT
+    return None
 
 
-def matroska_flaw(file: IO[bytes]) -> str | None:
+def matroska_flaw(file: File) -> str | None:
     """Skips the later clusters whose size is stated: a loss there shows in the timestamps."""
     offset, end = 0, size_of(file)
     complete, first_cluster = False, True
-    while offset < end:
+    for _ in range(MAX_STEPS):
+        if offset >= end:
+            break
         head = read_at(file, offset, LONG_ID_BYTES + MAX_SIZE_BYTES)
         name = head[: _width(head)]
         width = _width(head[len(name) :])

@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from typing import IO
+from io import FileIO
 
 import numpy as np
 import soundfile
 
 from whisperdec.audio.chunks import (
-    CUT_SHORT,
     INT16_PEAK,
     MAX_PEAK,
     Chunk,
@@ -30,21 +29,17 @@ HEADER_BYTES = 512
 SIGNATURE = re.compile(
     rb"fLaC|FORM.{4}AIF[FC]|(RIFF(?!\xff{4})|RF64).{4}WAVE(?!.*fmt .{4}\x55\x00)", re.DOTALL
 )
-# libsndfile corrects a size that reaches past the end of the file, and says so only in its log.
-CORRECTED_SIZE = re.compile(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)\)")
-# Programs that cannot seek back to the header write a size just under 2 or 4 GB there.
-PLACEHOLDER_SIZE = 0x7F00_0000
 UNKNOWN_LENGTH = 2**63 - 1
 # Of floats at int16 scale, far more than this share are out of range.
 STRAY_SHARE = 0.01
 
 
-def is_lossless(file: IO[bytes]) -> bool:
+def is_lossless(file: FileIO) -> bool:
     return SIGNATURE.match(read_at(file, 0, HEADER_BYTES)) is not None
 
 
 class LosslessReader:
-    def __init__(self, file: IO[bytes], notify: Notify) -> None:
+    def __init__(self, file: FileIO, notify: Notify) -> None:
         self._file = file
         self._notify = notify
         file.seek(0)
@@ -53,9 +48,6 @@ class LosslessReader:
         self.channels: int = sound.channels
         check_layout(sound.channels, sound.samplerate)
         self.duration = sound.frames / sound.samplerate if sound.frames < UNKNOWN_LENGTH else None
-        sizes = CORRECTED_SIZE.findall(sound.extra_info)
-        if any(int(actual) < int(declared) < PLACEHOLDER_SIZE for declared, actual in sizes):
-            notify(CUT_SHORT)
 
     def chunks(self) -> Iterator[Chunk]:
         sound = self._sound
@@ -80,8 +72,7 @@ class LosslessReader:
     def _salvage(self, start: int) -> Iterator[Chunk]:
         """The samples from `start` on, by FFmpeg.
 
-        libsndfile gives up at the first damaged FLAC frame, and believes the length of 0 that an
-        interrupted recorder leaves in a header. FFmpeg reads on in both cases.
+        libsndfile gives up at the first damaged FLAC frame or AIFF header. FFmpeg reads on.
         """
         with closing(ContainerReader(self._file, self._notify)) as reader:
             for samples, rate in reader.chunks():

@@ -3,19 +3,17 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import IO, Self, TypeAlias, cast
+from typing import Self, TypeAlias, cast
 
 import numpy as np
-import soundfile
 
 from whisperdec.audio.arrays import Array, ArrayReader, is_array
-from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Notify, Reader, Samples, peak_of
-from whisperdec.audio.containers import ContainerReader
+from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Reader, Samples, peak_of
 from whisperdec.audio.downmix import Downmixer
 from whisperdec.audio.files import STDIN, Encoded, open_file, size_of
-from whisperdec.audio.lossless import LosslessReader, is_lossless
+from whisperdec.audio.links import LinkReader, links_of
 from whisperdec.audio.resample import resample
 from whisperdec.audio.tracks import check_track
 from whisperdec.errors import AudioError, OptionError
@@ -37,7 +35,7 @@ class Audio:
 
     `source` is a path, "-" for standard input, bytes, a binary file object (read from its current
     position, and left open), or an array or tensor at `sample_rate`, by default 16 kHz.
-    `track` counts the audio tracks from 1; without it, the default one is read.
+    `track` counts the audio tracks from 1; without it, the main one is read.
     """
 
     name: str
@@ -64,7 +62,7 @@ class Audio:
                 self._open = lambda: array
             elif sample_rate is None:
                 file = stack.enter_context(open_file(cast(Encoded, source)))
-                self._open = partial(_file_reader, file, self._notify, track)
+                self._open = partial(LinkReader, links_of(file, self._notify), self._notify, track)
                 self._max_sound = FREE_SECONDS + size_of(file) / MIN_BYTES_PER_SECOND
             else:
                 raise OptionError(f"sample_rate is only for arrays; {self.name} states its own")
@@ -142,15 +140,6 @@ class Audio:
         except (AudioError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
             raise AudioError(f"cannot read {self.name}: {cause}") from error
-
-
-def _file_reader(file: IO[bytes], notify: Notify, track: int | None) -> Reader:
-    if is_lossless(file):
-        check_track(track)
-        # A WAV or AIFF file can wrap codecs that only FFmpeg knows.
-        with suppress(soundfile.LibsndfileError):
-            return LosslessReader(file, notify)
-    return ContainerReader(file, notify, track)
 
 
 def _name(source: Source) -> str:
