@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from speech import RATE, SAMPLES, clip, join, silence
 
-from whisperdec import Layout, Skipped, TextError, Transcript
+from whisperdec import Layout, Skipped, Transcript
 from whisperdec.cli.console import report
 from whisperdec.cli.paths import plan
 from whisperdec.pipeline.recording import Recording
@@ -36,7 +36,7 @@ def touch(*names):
         path.touch()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_list_as_people_save_it(encoding, end):
     lines = ['"x/my café.wav"', "", "  y/a.wav\t", "y/a.wav", "-", ""]
@@ -48,14 +48,8 @@ def test_a_list_as_people_save_it(encoding, end):
     }
 
 
-def test_a_list_in_utf16_is_refused_with_the_cure():
-    Path("list.txt").write_text("a.wav", "utf-16")
-    with pytest.raises(TextError, match="save it as UTF-8"):
-        planned(files_from="list.txt")
-
-
 def test_listed_paths_stay_apart_and_inside_the_output_folder(monkeypatch, tmp_path):
-    touch("work/talks/old/a.wav")
+    touch("work/talks/old/a.wav", os.fsdecode(b"work/caf\xe9.wav"))
     monkeypatch.chdir("work")
     listing = f"{tmp_path}/disk/x/a.wav\n../disk/y/a.wav\n./talks\n".encode() + b"caf\xe9.wav"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(listing)))
@@ -155,7 +149,7 @@ def test_a_trace_spares_the_inputs(transcribe, name):
     os.link("a.wav", "link.wav")
     Path("list.txt").write_text("a.wav")
     status, _, err = transcribe("--files-from", "list.txt", "--trace", name)
-    assert (status, "would overwrite" in err) == (2, True)
+    assert (status, "is an input" in err) == (2, True)
     assert Path("a.wav").read_bytes() == TRAIN.read_bytes()
 
 

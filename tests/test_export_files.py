@@ -136,7 +136,7 @@ def edited(old, new):
     [
         (None, "cannot read"),
         (b"", "not valid JSON"),
-        (b"RIFF\xff\xfe\x00", "not valid JSON"),
+        (b"RIFF\xff\xfe\x00", "not text"),
         (VERSION_1.read_bytes()[:200], "not valid JSON"),
         (b"[1]", "not a transcript"),
         (b'{"name": "package"}', "not a transcript"),

@@ -14,8 +14,8 @@ import soundfile
 import torch
 from speech import RATE, SAMPLES, clip, join, silence
 
+from whisperdec import provenance
 from whisperdec.archive.journal import Journal
-from whisperdec.drafts import drafting
 from whisperdec.model.hub import cache_folder
 from whisperdec.pipeline.windowed import Windowed
 
@@ -146,12 +146,55 @@ def test_an_edited_output_is_kept_whatever_the_settings(transcribe, talks):
     assert (Path("out/a.srt").read_text(), Path("out/a.txt").exists()) == ("corrected", True)
 
 
-def test_only_the_drafts_of_its_own_outputs_are_removed(transcribe, talks):
-    with drafting(Path("out/a.srt")) as own, drafting(Path("out/other.srt")) as other:
-        own.write_text("1\n00:00")
-        transcribe("talks", "-o", "out")
-        assert (own.exists(), other.exists()) == (False, True)
-        own.touch()
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_edits_are_kept_wherever_the_folder_goes(transcribe, talks, windows, move):
+    transcribe("talks", "-o", "talks")
+    Path("talks/a.srt").write_text("corrected")
+    move("talks", "moved")
+    before = contents("moved")
+    windows.clear()
+    status, _, err = transcribe("moved", "-o", "moved", "--resume")
+    assert (status, contents("moved"), windows) == (0, before, [])
+    assert err.startswith("whisperdec: moved/a.srt: kept, since it was edited")
+    assert err.splitlines()[1:] == ["whisperdec: 0 done, 2 already done"]
+
+    transcribe("moved", "-o", "moved", "--resume", "--max-line-width", 20)
+    assert [name for name, old in before.items() if contents("moved")[name] != old] == ["c.srt"]
+
+
+def test_an_edit_made_during_the_run_is_kept(transcribe, talks, monkeypatch):
+    transcribe("talks/a.wav", "-o", "a.srt")
+    monkeypatch.setattr(Journal, "add_piece", lambda *_: Path("a.srt").write_text("corrected"))
+    _, _, err = transcribe("talks/a.wav", "-o", "a.srt", "--resume", "-l", "en")
+    assert (Path("a.srt").read_text(), "kept, since it was edited" in err) == ("corrected", True)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"junk" * 999)])
+def test_lost_records_cost_no_edit(transcribe, talks, damage):
+    transcribe("talks/a.wav", "-o", "out")
+    Path("out/a.srt").write_text("corrected")
+    damage(cache_folder() / "outputs.sqlite")
+    for summary in "1 done, 1 already done", "0 done, 2 already done":
+        kept, last = transcribe("talks", "-o", "out", "--resume")[2].splitlines()
+        assert ("out/a.srt: kept" in kept, last) == (True, f"whisperdec: {summary}")
+    assert Path("out/a.srt").read_text() == "corrected"
+
+
+def test_old_records_go_unless_their_outputs_are_still_there(transcribe, talks, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
+    transcribe("talks", "-o", "out")
+    Path("out/c.srt").rename("aside.srt")
+    (abandoned := cache_folder() / "resume/abandoned.pieces").touch()
+    call = "talks/a.wav", "-o", "out", "--resume"
+    transcribe(*call)
+    assert abandoned.exists()
+    assert provenance.records_of(Path("aside.srt"))
+
+    later = time.time() + provenance.RETENTION + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert transcribe(*call) == (0, "", "")
+    assert not abandoned.exists()
+    assert not provenance.records_of(Path("aside.srt"))
 
 
 def test_a_run_goes_on_without_its_journal(transcribe, talks, monkeypatch):

@@ -4,7 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from whisperdec.caption import Caption
-from whisperdec.errors import AudioError, ModelError, OptionError, TextError, WhisperdecError
+from whisperdec.errors import (
+    AudioError,
+    ModelError,
+    OptionError,
+    OverwriteError,
+    TextError,
+    WhisperdecError,
+)
 from whisperdec.layout import Layout
 from whisperdec.options import Options
 from whisperdec.score import Score, ScoredToken
@@ -25,6 +32,7 @@ __all__ = [
     "ModelInfo",
     "OptionError",
     "Options",
+    "OverwriteError",
     "Score",
     "ScoredToken",
     "Segment",

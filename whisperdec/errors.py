@@ -19,3 +19,11 @@ class OptionError(WhisperdecError, ValueError):
 
 class TextError(WhisperdecError):
     """A saved transcript, script or subtitle file cannot be read."""
+
+
+class OverwriteError(OptionError):
+    """An output would take the place of a file that must not be lost."""
+
+
+class KeptError(OverwriteError):
+    """That file is read-only or was edited. With `--resume` it counts as done."""

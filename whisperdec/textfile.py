@@ -14,7 +14,9 @@ ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 # Nearly any bytes fit Windows-1252. Another alphabet shows as a run of accented letters, and
 # damaged UTF-8 by its own accents and quotation marks.
-_NOT_WESTERN = re.compile(rb"(?:[\xc0-\xff][\x80-\xbf]?){4}|\xc3[\xa0-\xbf]|\xe2\x80")
+_NOT_WESTERN = re.compile(
+    rb"(?:[\xc0-\xff][\x80-\xbf]?){4}|[\xa1-\xff]{6}|\xc3[\xa0-\xbf]|\xe2\x80"
+)
 
 
 class ReadPath(str):

@@ -120,11 +120,11 @@ class Transcript:
         write(self, path, layout=Layout(**layout), sound=_sound(audio, sample_rate, audio_track))
 
     @staticmethod
-    def load(path: str | PathLike[str]) -> "Transcript":
+    def load(path: str | PathLike[str], *, encoding: str | None = None) -> "Transcript":
         """Open a JSON file saved by whisperdec or openai-whisper."""
         from whisperdec.export.json_file import load
 
-        return load(path)
+        return load(path, encoding)
 
 
 def _sound(

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from whisperdec.errors import OptionError, TextError
+from whisperdec.errors import OptionError
+from whisperdec.textfile import decoded, read_bytes
 
 STANDARD_STREAM = "-"
 MEDIA_SUFFIX = re.compile(
@@ -17,6 +18,7 @@ MEDIA_SUFFIX = re.compile(
 )
 """What counts as a recording in a folder. A file that is named is always tried."""
 _LINE = re.compile(r'"(.+)"|(.+)')
+_RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 
 Found = Iterator[tuple[str, Path]]
 
@@ -31,9 +33,9 @@ def recordings(name: str) -> Found:
         yield from ((str(file), _or_audio(file.relative_to(path))) for file in _media(path))
 
 
-def listed(list_name: str) -> Found:
+def listed(list_name: str, encoding: str | None) -> Found:
     """Paths below the current folder keep their folders. Others lose those that they all share."""
-    names = _lines(list_name)
+    names = _names(list_name, encoding)
     places = {name: Path(os.path.normpath(name)) for name in names}
     outside = {
         name: Path(os.path.normpath(place.absolute())).parts[1:]
@@ -50,11 +52,17 @@ def listed(list_name: str) -> Found:
             yield f"./{name}" if name == STANDARD_STREAM else name, _or_audio(place)
 
 
-def _lines(name: str) -> list[str]:
-    data = sys.stdin.buffer.read() if name == STANDARD_STREAM else Path(name).read_bytes()
-    text = data.decode("utf-8-sig", "surrogateescape")  # `find` writes any name's bytes.
-    if "\0" in text:
-        raise TextError(f"{name} is not a list of paths: save it as UTF-8, with one on each line")
+def _names(list_name: str, encoding: str | None) -> list[str]:
+    standard = list_name == STANDARD_STREAM
+    data = sys.stdin.buffer.read() if standard else read_bytes(Path(list_name))
+    # `find` writes each name's own bytes, which need not be text in any one encoding.
+    raw = _lines(data.decode("utf-8-sig", "surrogateescape"))
+    if not encoding and any(_RAW_BYTE.search(name) and os.path.lexists(name) for name in raw):
+        return raw
+    return _lines(decoded(data, list_name, encoding))
+
+
+def _lines(text: str) -> list[str]:
     lines = (_LINE.fullmatch(line.strip()) for line in re.split("[\r\n]", text))
     return [line[1] or line[2] for line in lines if line]
 

@@ -1,31 +1,30 @@
-"""What has been done for one recording, kept in the cache folder for a later run to resume from.
+"""The finished windows of one recording, kept in the cache folder for a later run to resume from.
 
-Its files are only added to, a line of JSON at a time, so a kill can spoil no more than one line.
+Its file is only added to, a line of JSON at a time, so a kill can spoil no more than one line.
 """
 
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self
 
-from whisperdec.drafts import naming
 from whisperdec.export.typed_json import plain, typed
 from whisperdec.layout import Layout
 from whisperdec.model.hub import cache_folder
 from whisperdec.options import Options
+from whisperdec.outputs import naming
 from whisperdec.pipeline.plan import Piece
+from whisperdec.provenance import RETENTION
 
-T = TypeVar("T")
-State = Literal["done", "edited", "wanted"]
-
-WITHOUT_EFFECT = {"batch_size", "trace"}
-"""The options that leave a transcript as it is."""
+WITHOUT_EFFECT = {"batch_size", "trace", "hotwords_file", "encoding"}
+"""The options that leave a transcript as it is. A file's hotwords are among `hotwords`."""
 
 
 @dataclass(frozen=True)
@@ -35,75 +34,62 @@ class _Progress:
     piece: Piece
 
 
-@dataclass(frozen=True)
-class _Written:
-    recipe: str
-    name: str
-    content: str
-    damage: tuple[str, ...]
-
-
 @dataclass(frozen=True, slots=True)
 class Journal:
     name: str
     recipe: str
-    """A digest of the audio's identity and of all that its transcript depends on."""
+    """A digest of the audio's size and age, and of all that its transcript depends on."""
 
     @classmethod
     def of(cls, source: Path, output: Path, settings: str) -> Self:
         """It is found by an output's name, which the recording's other formats share."""
         stat = source.stat()
-        audio = os.path.realpath(source), stat.st_size, stat.st_mtime_ns
-        return cls(_digest(os.path.realpath(output.parent), output.stem), _digest(audio, settings))
+        name = _digest(os.path.realpath(source), os.path.realpath(output.parent), output.stem)
+        return cls(name, _digest(stat.st_size, stat.st_mtime_ns, settings))
 
     def add_piece(self, number: int, piece: Piece) -> None:
-        self._append("pieces", _Progress(self._piece_recipe, number, piece))
+        entry = json.dumps(plain(_Progress(self._piece_recipe, number, piece)))
+        _folder().mkdir(0o700, parents=True, exist_ok=True)  # Pieces hold what was said.
+        with naming(self._path), self._path.open("a", encoding="ascii") as file:
+            file.write("\n" + entry)  # The line before may have been torn.
 
     def pieces(self) -> list[Piece]:
         """The unbroken run of them from the start. Several runs may have added to it."""
         pieces: list[Piece] = []
-        for entry in self._read("pieces", _Progress):
+        for entry in self._entries():
             if (entry.recipe, entry.number) == (self._piece_recipe, len(pieces)):
                 pieces.append(entry.piece)
         return pieces
 
     def drop_pieces(self) -> None:
         with suppress(OSError):
-            self._path("pieces").unlink()
+            self._path.unlink()
 
-    def add_output(self, path: Path, layout: Layout, damage: tuple[str, ...]) -> None:
-        recipe = _digest(self.recipe, layout)
-        self._append("outputs", _Written(recipe, path.name, _content(path), damage))
-
-    def state_of(self, path: Path, layout: Layout) -> tuple[State, tuple[str, ...]]:
-        """With the damage that the recording had when the output was written."""
-        written = {entry.name: entry for entry in self._read("outputs", _Written)}.get(path.name)
-        if not (written and path.is_file()):
-            return "wanted", ()
-        if written.content != _content(path):
-            return "edited", written.damage
-        current = written.recipe == _digest(self.recipe, layout)
-        return "done" if current else "wanted", written.damage
+    def output_recipe(self, layout: Layout) -> str:
+        return _digest(self.recipe, layout)
 
     @property
     def _piece_recipe(self) -> str:
         # Another release may cut its windows elsewhere. Its finished outputs are still good.
         return _digest(self.recipe, _release())
 
-    def _path(self, kind: str) -> Path:
-        return cache_folder() / "resume" / f"{self.name}.{kind}"
+    @property
+    def _path(self) -> Path:
+        return _folder() / f"{self.name}.pieces"
 
-    def _append(self, kind: str, entry: _Progress | _Written) -> None:
-        path = self._path(kind)
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)  # Pieces hold what was said.
-        with naming(path), path.open("a", encoding="ascii") as file:
-            file.write("\n" + json.dumps(plain(entry)))  # The line before may have been torn.
-
-    def _read(self, kind: str, entry_type: type[T]) -> Iterator[T]:
-        with suppress(OSError), self._path(kind).open("rb") as file:
+    def _entries(self) -> Iterator[_Progress]:
+        with suppress(OSError), self._path.open("rb") as file:
             for line in file:
                 with suppress(ValueError):
-                    yield typed(json.loads(line), entry_type)
+                    yield typed(json.loads(line), _Progress)
+
+
+def prune_journals() -> None:
+    """Remove those of runs that nobody has come back to."""
+    with suppress(OSError):
+        for path in _folder().iterdir():
+            if path.stat().st_mtime < time.time() - RETENTION:
+                path.unlink()
 
 
 def settings_of(model_identity: str, options: Options) -> str:
@@ -115,9 +101,8 @@ def _digest(*values: Any) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
 
 
-def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+def _folder() -> Path:
+    return cache_folder() / "resume"
 
 
 @cache

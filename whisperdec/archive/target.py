@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO
 
 from whisperdec.archive.inputs import STANDARD_STREAM
-from whisperdec.drafts import naming
 from whisperdec.export import PAGE, render
-from whisperdec.export.atomic import is_stream, write_atomically
+from whisperdec.export.text import escape_controls
 from whisperdec.layout import Layout
+from whisperdec.outputs import NO_INPUTS, Inputs, is_stream, naming, write_text
+from whisperdec.provenance import Origin
 from whisperdec.transcript import Transcript
 
 
@@ -24,6 +25,14 @@ class Target:
     source: str
     outputs: dict[str, Path | None]
     """By format. No path means standard output, and no entry at all means timed lines."""
+    inputs: Inputs = NO_INPUTS
+    """All that the command reads."""
+
+    @property
+    def origin(self) -> Origin:
+        """Nothing tells one pipe's recording from another's before it has been read."""
+        piped = self.source == STANDARD_STREAM or self.is_piped
+        return Origin("a pipe" if piped else os.path.realpath(self.source))
 
     @property
     def paths(self) -> list[Path]:
@@ -72,17 +81,16 @@ class Target:
 
         return render(transcript, format, layout, lambda: preview(self.recording(), track=track))
 
-    def deliver(self, text_in: Callable[[str], str]) -> None:
+    def deliver(self, text_in: Callable[[str], str], origin: Origin | None) -> None:
         """Write each output, given a function from its format to its text."""
         for format in self.outputs:
-            self.write(format, text_in(format))
+            self.write(format, text_in(format), origin)
 
-    def write(self, format: str, text: str) -> None:
+    def write(self, format: str, text: str, origin: Origin | None, resume: bool = False) -> None:
         if path := self.outputs[format]:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, text)
+            write_text(path, text, self.inputs, origin, resume=resume)
         else:
-            print(text, end="", flush=True)
+            print(escape_controls(text), end="", flush=True)
 
 
 def nearest_folder(folder: Path) -> Path:

@@ -23,7 +23,7 @@ whisperdec align film.mp4 late.srt -o film.srt"""
 @with_flags
 def align(
     audio: Annotated[str, typer.Argument(help="An audio or video file, or - for standard input.")],
-    script: Annotated[Path, typer.Argument(help="UTF-8 text with a segment a line, SRT or VTT.")],
+    script: Annotated[Path, typer.Argument(help="Text with a segment a line, SRT or VTT.")],
     model: ModelName = None,
     output: Output = None,
     formats: Formats = None,
@@ -37,22 +37,25 @@ def align(
         "aligner_model",
         "audio_track",
         "batch_size",
+        "encoding",
     ],
     layout: Layout,
     hardware: Hardware,
 ) -> None:
     """Time a script or re-time subtitles. With no -o or -f, print timed lines or the subtitles."""
-    from whisperdec.cli.paths import check_outputs, plan, refuse_early
+    from whisperdec.cli.paths import check_outputs, files_behind, plan, refuse_early
     from whisperdec.export import timed_line
     from whisperdec.pipeline.script import NOT_SPOKEN, Script
 
     if Path(audio).is_dir():
         raise OptionError(f"{audio} is a folder: align takes one recording")
-    text = Script.of(script)
+    text = Script.of(script, options.encoding)
     own_format = text.subtitles.format if text.subtitles else None
-    (target,) = plan([audio], output, formats if output else formats or own_format, layout)
-    check_outputs([target], [str(script)])
+    formats = formats if output else formats or own_format
+    read = [script, *files_behind(model, options)]
+    (target,) = plan([audio], output, formats, layout, also_read=read)
     refuse_early([target], options)
+    check_outputs(target, target.origin)
 
     from whisperdec.pipeline.model import Model
 
@@ -69,4 +72,4 @@ def align(
         print(timed_line(segment))
     retime = own_format if layout == Layout() else None
     render = partial(target.render, transcript, layout=layout, track=options.audio_track)
-    target.deliver(lambda f: text.retimed(transcript) if f == retime else render(f))
+    target.deliver(lambda f: text.retimed(transcript) if f == retime else render(f), target.origin)

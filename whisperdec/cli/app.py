@@ -18,7 +18,7 @@ from whisperdec.cli import (
     tokenize,
     transcribe,
 )
-from whisperdec.cli.console import complain
+from whisperdec.cli.console import complain, open_closed_streams
 from whisperdec.errors import OptionError, WhisperdecError
 
 app = typer.Typer(
@@ -58,6 +58,7 @@ def _whisperdec(
 def main() -> None:
     # Importing torch makes a million objects that last: collecting among them wastes start-up time.
     gc.set_threshold(200_000)
+    open_closed_streams()
     # Subtitle formats are UTF-8 whatever the locale, also when redirected to a file.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,19 +1,43 @@
-"""Messages and progress, on standard error."""
+"""The standard streams: messages and progress go to standard error."""
 
+import json
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from whisperdec.export.text import escape_controls
 from whisperdec.transcript import NO_SPEECH, Transcript
 
 SKIPS_SHOWN = 5
 
 
+def open_closed_streams() -> None:
+    """Put the null device in the place of each standard stream that the caller has closed.
+
+    Otherwise the next file to be opened would take its descriptor, and what is printed.
+    """
+    # In this order, each takes the lowest free descriptor, which is its own.
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:
+            null = open(os.devnull, mode, encoding="utf-8")  # noqa: PTH123, SIM115
+            os.set_inheritable(null.fileno(), True)
+            setattr(sys, name, null)
+
+
 def complain(problem: object) -> None:
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}"
-    print(f"whisperdec: {printable(str(problem))}", file=sys.stderr)
+    try:
+        print(f"whisperdec: {printable(str(problem))}", file=sys.stderr)
+    except OSError:  # Nobody reads the messages any more, which is no reason to lose the work.
+        with open(os.devnull, "wb") as null:  # noqa: PTH123
+            os.dup2(null.fileno(), sys.stderr.fileno())
+
+
+def print_json(content: object) -> None:
+    print(escape_controls(json.dumps(content, ensure_ascii=False)), flush=True)
 
 
 def printable(text: str) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from whisperdec.cli.console import printable
 from whisperdec.cli.flags import with_flags
 from whisperdec.model.converted import Precision
 
@@ -30,4 +31,4 @@ def convert(
     from whisperdec.model import converting
 
     path = converting.convert(model, output, precision=precision)
-    print(f"{path}: {precision}, {decimal(path.stat().st_size)}")
+    print(f"{printable(str(path))}: {precision}, {decimal(path.stat().st_size)}")

@@ -1,11 +1,10 @@
 """`whisperdec detect-language`"""
 
-import json
 from typing import Annotated
 
 import typer
 
-from whisperdec.cli.console import complain, printable
+from whisperdec.cli.console import complain, print_json, printable
 from whisperdec.cli.flags import Inputs, ModelName, Report, with_flags
 from whisperdec.errors import AudioError
 from whisperdec.layout import Layout
@@ -45,8 +44,7 @@ def detect_language(
             continue
         language, chance = next(iter(chances.items()), (None, 0.0))
         if format == "json":
-            found = {"audio": source, "language": language, "probabilities": chances}
-            print(json.dumps(found, ensure_ascii=False), flush=True)
+            print_json({"audio": source, "language": language, "probabilities": chances})
         else:
             print(language or "none", f"{chance:.3f}", printable(source), sep="\t", flush=True)
     raise typer.Exit(int(failed))

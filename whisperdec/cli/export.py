@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from whisperdec.cli.flags import Formats, Output, with_flags
 from whisperdec.errors import OptionError
 from whisperdec.layout import Layout
+from whisperdec.options import Options
 from whisperdec.transcript import Transcript
 
 EXAMPLES = """Examples:
@@ -30,19 +32,23 @@ def export(
     ] = None,
     audio_track: Annotated[int | None, typer.Option(min=1, help="Of --audio, from 1.")] = None,
     *,
+    options: Annotated[Options, "encoding"],
     layout: Layout,
 ) -> None:
     """Lay out a saved transcript again. With no -o or -f, print SRT."""
     from whisperdec.cli.paths import check_outputs, plan
     from whisperdec.export import PAGE
+    from whisperdec.provenance import origin_of
 
-    loaded = Transcript.load(transcript)
-    (target,) = plan([transcript], output, formats if output else formats or "srt", layout)
+    loaded = Transcript.load(transcript, encoding=options.encoding)
+    formats = formats if output else formats or "srt"
+    (target,) = plan([transcript], output, formats, layout, also_read=[audio])
     if audio is not None:
         if PAGE not in target.outputs:
             raise OptionError("only html holds audio: add -f html, or drop --audio")
-        check_outputs([target], [audio])
         target = replace(target, source=audio)
     elif PAGE in target.outputs:
         raise OptionError("html holds the recording too: name it with --audio")
-    target.deliver(partial(target.render, loaded, layout=layout, track=audio_track))
+    origin = origin_of(Path(transcript))
+    check_outputs(target, origin)
+    target.deliver(partial(target.render, loaded, layout=layout, track=audio_track), origin)

@@ -1,10 +1,10 @@
 """`whisperdec listen`"""
 
-import json
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 import typer
 
 from whisperdec.caption import Caption, transcript_of
-from whisperdec.cli.console import complain, printable
+from whisperdec.cli.console import complain, print_json, printable
 from whisperdec.cli.flags import ModelName, with_flags
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.extras import require
@@ -51,22 +51,35 @@ def listen(
     ] = "txt",
     *,
     options: Annotated[
-        Options, "language", "initial_prompt", "hotwords", "hotwords_file", "hotword_boost", "ban"
+        Options,
+        "language",
+        "initial_prompt",
+        "hotwords",
+        "hotwords_file",
+        "hotword_boost",
+        "ban",
+        "encoding",
     ],
     layout: Layout,
     hardware: Hardware,
 ) -> None:
     """Caption live audio until it ends or you press Ctrl-C."""
     from whisperdec.archive.inputs import STANDARD_STREAM
-    from whisperdec.cli.paths import plan, refuse_early
+    from whisperdec.cli.paths import check_encoding, check_outputs, files_behind, plan, refuse_early
     from whisperdec.export import PAGE
+    from whisperdec.provenance import Origin
 
-    (target,) = plan([STANDARD_STREAM], output, None, layout)
+    check_encoding(options)
+    read = files_behind(model, options)
+    (target,) = plan([STANDARD_STREAM], output, None, layout, also_read=read)
     refuse_early([target], options)
     if PAGE in target.outputs:
         raise OptionError("a page needs the recording, which listen does not keep")
+    origin = target.origin
     if source != STANDARD_STREAM:
         require("live")
+        origin = Origin(f"the microphone on {time.ctime()}")
+    check_outputs(target, origin)
 
     kept: list[Caption] = []
     with ExitStack() as stack:
@@ -91,9 +104,8 @@ def listen(
         finally:
             # A source that failed at once must not cost the user an earlier file of that name.
             if live.time:
-                target.deliver(
-                    partial(target.render, transcript_of(kept, live.time), layout=layout)
-                )
+                transcript = transcript_of(kept, live.time)
+                target.deliver(partial(target.render, transcript, layout=layout), origin)
 
 
 def _standard_input() -> Iterator[bytes]:
@@ -125,8 +137,7 @@ def _stopping() -> Iterator[threading.Event]:
 
 def _print_json(caption: Caption) -> None:
     if caption.confirmed:
-        piece = {"text": caption.text, "start": caption.start, "end": caption.end}
-        print(json.dumps(piece, ensure_ascii=False), flush=True)
+        print_json({"text": caption.text, "start": caption.start, "end": caption.end})
 
 
 @contextmanager

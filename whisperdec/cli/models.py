@@ -5,6 +5,7 @@ def models() -> None:
     """List the models, and the disk space of those that are cached. Uses no network."""
     from rich.filesize import decimal
 
+    from whisperdec.cli.console import printable
     from whisperdec.model.catalogue import list_models
     from whisperdec.model.hub import cache_folder
 
@@ -21,4 +22,5 @@ def models() -> None:
     for name, parameters, size, repository in rows:
         print(f"{name:{width}}  {parameters:>10}  {size:>9}  {repository}")
     if size_in_int8 := sum(file.stat().st_size for file in cache_folder().glob("int8-*.pt")):
-        print(f"\nint8 weights take another {decimal(size_in_int8)} in {cache_folder()}")
+        folder = printable(str(cache_folder()))
+        print(f"\nint8 weights take another {decimal(size_in_int8)} in {folder}")

@@ -3,19 +3,23 @@
 import errno
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from whisperdec import outputs
 from whisperdec.archive.inputs import STANDARD_STREAM, listed, recordings
 from whisperdec.archive.target import Target, nearest_folder
-from whisperdec.errors import AudioError, OptionError
+from whisperdec.errors import AudioError, KeptError, OptionError
 from whisperdec.export import FORMATS, PAGE, TEXT_FORMATS, format_of
-from whisperdec.export.atomic import is_stream
 from whisperdec.layout import Layout
 from whisperdec.options import Options
+from whisperdec.outputs import Inputs, is_stream
+from whisperdec.provenance import Origin
 from whisperdec.tokenizer import language_code
 
+STANDARD_INPUT = 0
 FOLDER_FORMAT = "srt"
 SUBTITLE_FORMATS = {"srt", "vtt", "ass", "lrc"}
 WORD_FORMATS = {*SUBTITLE_FORMATS, PAGE}
@@ -30,13 +34,17 @@ def plan(
     format_list: str | None,
     layout: Layout,
     files_from: str | None = None,
+    *,
+    encoding: str | None = None,
+    also_read: Iterable[str | Path | None] = (),
 ) -> list[Target]:
+    """A target for each recording. `also_read` are the command's other input files."""
     formats = _formats(format_list)
     if files_from == STANDARD_STREAM and STANDARD_STREAM in inputs:
         raise OptionError("standard input cannot hold both a list and a recording")
     found = dict(pair for name in inputs for pair in recordings(name))
     if files_from is not None:
-        found.update(listed(files_from))
+        found.update(listed(files_from, encoding))
     if not found:
         raise OptionError("name a recording or a folder, or list some with --files-from")
     if output in (None, STANDARD_STREAM):
@@ -56,8 +64,17 @@ def plan(
         ]
     if layout != Layout() and SUBTITLE_FORMATS.isdisjoint(targets[0].outputs):
         raise OptionError("subtitle options need a subtitle format: add -f srt, vtt, ass or lrc")
-    check_outputs(targets, [*found, *filter(None, [files_from])])
-    return targets
+    _check_folders([path for target in targets for path in target.paths])
+    read = Inputs([*found, files_from, *also_read, STANDARD_INPUT])
+    return [replace(target, inputs=read) for target in targets]
+
+
+def files_behind(model: str | None, options: Options) -> Iterator[str | Path | None]:
+    """The text files that a model and its options read. Weights are never replaced by text."""
+    yield options.hotwords_file
+    for folder in filter(None, [model, options.aligner_model]):
+        with suppress(OSError, RuntimeError):  # Loading it will tell why.
+            yield from Path(folder).expanduser().glob("*.json")
 
 
 def refuse_early(targets: list[Target], options: Options) -> None:
@@ -78,26 +95,31 @@ def check_color(targets: list[Target]) -> None:
         raise OptionError("--color needs a terminal; set FORCE_COLOR=1 to send it down a pipe")
 
 
-def check_outputs(targets: list[Target], inputs: list[str]) -> None:
-    paths = [path for target in targets for path in target.paths]
-    read = set(map(os.path.realpath, inputs))
-    for path in paths:
-        if os.path.realpath(path) in read:
-            raise OptionError(f"{path} is an input, and will not be overwritten")
+def check_outputs(target: Target, origin: Origin | None, resume: bool = False) -> None:
+    """A resumed run passes over files that are to be kept, each with a message of its own."""
+    for path in target.paths:
+        with suppress(*[KeptError] if resume else []):
+            outputs.check(path, target.inputs, None if resume else origin)
+
+
+def check_trace(trace: Path, targets: list[Target]) -> None:
+    for path in (path for target in targets for path in target.paths):
+        if os.path.realpath(path) == os.path.realpath(trace):
+            raise OptionError(f"--trace would overwrite {path}")
+    outputs.check(trace, targets[0].inputs, outputs.TRACE)
+
+
+def check_encoding(options: Options, *text_files: str | Path | None) -> None:
+    """Someone who gives it without a file to read takes it for the outputs' encoding."""
+    if not any([options.hotwords_file, *text_files]):
+        options.refuse("no text file to read: outputs are always UTF-8", "encoding")
+
+
+def _check_folders(paths: list[Path]) -> None:
     # A device or a pipe is written in place, so its folder does not matter.
     for folder in map(nearest_folder, {path.parent for path in paths if not is_stream(path)}):
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise OSError(errno.EACCES, "not a folder that can be written to", str(folder))
-
-
-def check_trace(trace: Path, targets: list[Target], files_from: str | None) -> None:
-    """The trace is written in place, so it would also spoil a file that it is a hard link to."""
-    names = (name for target in targets for name in (target.source, *map(str, target.paths)))
-    real = os.path.realpath(trace)
-    for name in [*names, *filter(None, [files_from])]:
-        with suppress(OSError):
-            if os.path.realpath(name) == real or trace.samefile(name):
-                raise OptionError(f"--trace would overwrite {name}")
 
 
 def _formats(format_list: str | None) -> list[str]:

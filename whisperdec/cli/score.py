@@ -1,12 +1,12 @@
 """`whisperdec score`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from whisperdec.cli.console import print_json
 from whisperdec.cli.flags import ModelName, Report, with_flags
 from whisperdec.errors import OptionError
 from whisperdec.options import Hardware, Options
@@ -28,19 +28,20 @@ def score(
     model: ModelName = None,
     format: Report = "txt",
     *,
-    options: Annotated[Options, "language", "task", "audio_track"],
+    options: Annotated[Options, "language", "task", "audio_track", "encoding"],
     hardware: Hardware,
 ) -> None:
     """Say how likely a text is for a recording: each token's log-probability, and perplexity."""
     from whisperdec.archive.target import Target
-    from whisperdec.cli.paths import refuse_early
+    from whisperdec.cli.paths import check_encoding, refuse_early
     from whisperdec.pipeline.script import Script, names_a_file
 
     if (text is None) == (text_file is None):
         raise OptionError("give the text, or --text-file")
     if text and names_a_file(text):
         raise OptionError(f"{text} would be scored as text: to read it, use --text-file")
-    script = Script.of(text_file or text or "")
+    check_encoding(options, text_file)
+    script = Script.of(text_file or text or "", options.encoding)
     refuse_early([Target(audio, {})], options)
 
     from whisperdec.pipeline.model import Model
@@ -48,7 +49,7 @@ def score(
     result = Model(model, hardware, options.task).score(audio, script, **options.given)
     if format == "json":
         totals = {"perplexity": result.perplexity, "logprob": result.logprob}
-        print(json.dumps(totals | asdict(result), ensure_ascii=False))
+        print_json(totals | asdict(result))
         return
     for token in result.tokens:
         print(f"{token.logprob:9.3f} {token.id:6} {token.text!r}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from whisperdec.cli.console import complain, progress_bar, report
+from whisperdec.cli.console import complain, printable, progress_bar, report
 from whisperdec.cli.flags import Formats, ModelName, Output, with_flags
 from whisperdec.errors import OptionError
 from whisperdec.extras import require
@@ -69,20 +69,26 @@ def transcribe(
     hardware: Hardware,
 ) -> None:
     """Transcribe recordings. With no -o or -f, print timed lines as they come."""
-    from whisperdec.cli.paths import WORD_FORMATS, check_color, check_trace, plan, refuse_early
+    from whisperdec.cli import paths
 
-    targets = plan(inputs or [], output, formats, layout, files_from)
-    refuse_early(targets, options)
+    paths.check_encoding(options, files_from)
+    read = paths.files_behind(model, options)
+    targets = paths.plan(
+        inputs or [], output, formats, layout, files_from, encoding=options.encoding, also_read=read
+    )
+    paths.refuse_early(targets, options)
+    for target in targets:
+        paths.check_outputs(target, target.origin, resume)
     if color:
-        check_color(targets)
+        paths.check_color(targets)
     if options.trace:
-        check_trace(Path(options.trace), targets, files_from)
+        paths.check_trace(Path(options.trace), targets)
     if resume and not all(target.is_resumable for target in targets):
         raise OptionError("--resume needs files to look at: give -o, and use no pipe or device")
     if on_ray := workers is not None or ray_address is not None:
         _check_ray(targets, options, hardware)
     word_lines = options.gives_words
-    wanted = not WORD_FORMATS.isdisjoint(targets[0].outputs)
+    wanted = not paths.WORD_FORMATS.isdisjoint(targets[0].outputs)
     if color or layout.highlight_words or (wanted and options.preset != "reference"):
         options = replace(options, words=True)
 
@@ -98,8 +104,8 @@ def transcribe(
             crew = stack.enter_context(pool(ray_address, workers, model, hardware, options.task))
         else:
             crew = Transcriber(model, hardware, options.task)
-        run = Run(targets, options, layout, complain)
-        jobs = run.jobs(crew.identity, resume)
+        run = Run(targets, options, layout, complain, resume)
+        jobs = run.jobs(crew.identity)
         news = stack.enter_context(closing(crew.news(jobs, options)))
         status = _finish(run, news if targets[0].paths else in_order(jobs, news), color, word_lines)
     raise typer.Exit(status)
@@ -142,7 +148,7 @@ def _follow(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -
             target, update = each.job.target, each.update
             if not target.outputs:
                 if len(run.targets) > 1 and target.source not in fractions:
-                    print(f"==> {target.source} <==")
+                    print(f"==> {printable(target.source)} <==")
                 for segment in update.segments:
                     words = ("    " + timed_line(w, color) for w in segment.words if word_lines)
                     print(timed_line(segment, color), *words, sep="\n", flush=True)

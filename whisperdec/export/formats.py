@@ -6,9 +6,9 @@ from pathlib import Path
 
 from whisperdec.errors import OptionError
 from whisperdec.export import ass, html_page, json_file, lrc, srt, tsv, txt, vtt
-from whisperdec.export.atomic import write_atomically
 from whisperdec.export.html_page import Sound
 from whisperdec.layout import Layout
+from whisperdec.outputs import write_text
 from whisperdec.transcript import Transcript
 
 _WRITERS: dict[str, Callable[[Transcript, Layout], str]] = {
@@ -64,4 +64,5 @@ def write(
     sound: Callable[[], Sound] | None = None,
 ) -> None:
     """Write a UTF-8 file, whole or not at all. The format defaults to the extension's."""
-    write_atomically(Path(path), render(transcript, format or format_of(path), layout, sound))
+    text = render(transcript, format or format_of(path), layout, sound)
+    write_text(Path(path), text, make_folder=False)

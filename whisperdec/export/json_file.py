@@ -9,6 +9,7 @@ from typing import Any
 
 from whisperdec.errors import TextError
 from whisperdec.export.typed_json import plain, typed
+from whisperdec.textfile import decoded, read_bytes
 from whisperdec.transcript import Transcript
 
 FORMAT_VERSION = 1
@@ -35,12 +36,11 @@ def render(transcript: Transcript) -> str:
     return json.dumps(document(transcript), ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def load(path: str | PathLike[str]) -> Transcript:
+def load(path: str | PathLike[str], encoding: str | None = None) -> Transcript:
     """Read our own JSON or openai-whisper's, which has no format version."""
+    text = decoded(read_bytes(Path(path)), str(path), encoding)
     try:
-        content = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise TextError(f"cannot read {path}: {error.strerror}") from error
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise TextError(f"{path} is not valid JSON: {error}") from error
 

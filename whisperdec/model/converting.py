@@ -3,6 +3,7 @@
 import errno
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -11,11 +12,12 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from whisperdec.drafts import drafting
 from whisperdec.errors import ModelError, OptionError
 from whisperdec.model import blocks, converted
 from whisperdec.model.checkpoint import Checkpoint
 from whisperdec.model.converted import Precision
+from whisperdec.model.reading import is_safetensors
+from whisperdec.outputs import Inputs, check, is_text, writing
 from whisperdec.tokenizer import SpecialTokens
 from whisperdec.tokenizer.vocabulary import VOCABULARY_TENSOR, read_vocabulary
 
@@ -31,10 +33,9 @@ def convert(model: str | Path, path: str | Path, *, precision: Precision = "int8
     output = Path(path).expanduser()
     if str(path).endswith("/") or (output.exists() and not output.is_file()):
         raise OptionError(f"the output must be a regular file, which {path} is not")
-    with drafting(output) as draft:
+    with writing(output, replaces=_is_replaceable) as draft:
         checkpoint = Checkpoint.open(model)
-        if output.exists() and any(map(output.samefile, checkpoint.sources)):
-            raise OptionError(f"{path} is an input, and will not be overwritten")
+        check(output, Inputs(checkpoint.sources), replaces=_is_replaceable)
         tensors = {VOCABULARY_TENSOR: _vocabulary(checkpoint)}
         for name, weights in checkpoint.tensors().items():
             tensors |= _encode(name, blocks.dense(weights), precision)
@@ -43,6 +44,14 @@ def convert(model: str | Path, path: str | Path, *, precision: Precision = "int8
         except SafetensorError as error:  # its name for a full disk
             raise OSError(errno.EIO, str(error)) from error
     return output
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Weights that `convert` did not make may be someone's only copy."""
+    if is_safetensors(path):
+        with suppress(ModelError, SafetensorError):
+            return bool(converted.read_config(path))
+    return is_text(path)
 
 
 def _vocabulary(checkpoint: Checkpoint) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any, Literal, cast, overload
 
 import torch
 
+from whisperdec import outputs
 from whisperdec.audio.arrays import Array, is_array
 from whisperdec.audio.source import SAMPLE_RATE, Audio, Source
 from whisperdec.audio.windows import Window
@@ -91,7 +92,8 @@ class Model(Engine):
         """
         if options.get("words") is False:
             raise OptionError("words=False cannot be honoured: align always gives words")
-        return self.alignment(audio, Script.of(text), Options.of(options), sample_rate)
+        settings = Options.of(options)
+        return self.alignment(audio, Script.of(text, settings.encoding), settings, sample_rate)
 
     def live(
         self, pieces: "Iterable[bytes | Array]", *, sample_rate: int = SAMPLE_RATE, **options: Any
@@ -105,8 +107,9 @@ class Model(Engine):
         self, audio: Source, text: Text, *, sample_rate: int | None = None, **options: Any
     ) -> Score:
         """The log-probability of each token of a text, which is given as it is to `align`."""
-        script, settings = Script.of(text), Options.of(options)
-        settings.only("score", "language", "task", "audio_track", "batch_size")
+        settings = Options.of(options)
+        settings.only("score", "language", "task", "audio_track", "batch_size", "encoding")
+        script = Script.of(text, settings.encoding)
         plan = self._for_two_passes(settings)
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
             if not (first := list(islice(plan.windows(opened.blocks()), 2))):
@@ -177,6 +180,8 @@ class Model(Engine):
         if options.task != "transcribe" or options.preset == "reference":
             raise OptionError("align can neither translate nor use the reference preset")
         options.refuse("align", "split_channels", "stop")
+        if options.trace:
+            outputs.check(Path(options.trace), outputs.Inputs([script.path]))
         plan = self._for_two_passes(options)
         with Audio(source, sample_rate, track=options.audio_track) as audio:
             heard = self._heard(audio, plan, lambda done: progress(LISTENING_SHARE * done))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -32,14 +32,15 @@ class Script:
     """None is blank."""
     subtitles: Subtitles | None = None
     """Where the lines came from, if they are cues."""
+    path: Path | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, text: Text) -> "Script":
+    def of(cls, text: Text, encoding: str | None = None) -> "Script":
         """A string is the text itself, and a path names a file."""
         if isinstance(text, Script):
             return text
         if isinstance(text, os.PathLike):
-            return cls._read(Path(text))
+            return cls._read(Path(text), encoding)
         if not isinstance(text, str):
             raise TextError(f"the script must be a string or a Path, not {type(text).__name__}")
         if names_a_file(text):
@@ -61,14 +62,14 @@ class Script:
         )
 
     @classmethod
-    def _read(cls, path: Path) -> "Script":
+    def _read(cls, path: Path, encoding: str | None) -> "Script":
         format = path.suffix[1:].lower()
         if format in FORMATS and format not in _READABLE:
             raise TextError(f"cannot align {path}: the script must be TXT, SRT or VTT")
-        script = cls._parse(read_text(path), str(path))
+        script = cls._parse(read_text(path, encoding), str(path))
         if format in _SUBTITLE_FORMATS and not script.subtitles:
             raise TextError(f"{path} has no cues: if it is plain text, name it .txt")
-        return script
+        return replace(script, path=path)
 
     @classmethod
     def _parse(cls, text: str, name: str) -> "Script":
