@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from speech import RATE, clip
+from speech import RATE, checked, clip
 
 import whisperdec
 from whisperdec import Caption, OptionError, Options, Segment, Skipped, Word
@@ -15,6 +15,7 @@ MIXED = "他看著显著的头发, 裡面的软件干擾了 USB 皇后以后"
 SIMPLIFIED = "他看着显著的头发, 里面的软件干扰了 USB 皇后以后"
 TAIWAN = "他看著顯著的頭髮, 裡面的軟件干擾了 USB 皇后以後"
 HONG_KONG = "他看着顯著的頭髮, 裏面的軟件干擾了 USB 皇后以後"
+HAIR = "他的头发在裡面很干净"
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,7 @@ def saying(model, text):
 
 
 def test_live_captions_are_in_one_script(model):
-    live = model.open_live(Options("zh-TW", **saying(model, "他的头发在裡面很干净")), RATE)
+    live = model.open_live(Options("zh-TW", **saying(model, HAIR)), RATE)
     captions = []
     for part in np.array_split(clip("train"), 4):
         live.feed.put(part)
@@ -126,3 +127,29 @@ def test_live_captions_are_in_one_script(model):
     assert any(not each.confirmed for each in captions)
     assert all(each.text in "他的頭髮在裡面很乾淨" for each in captions)
     assert "".join(each.text for each in captions if each.confirmed) == "他的頭髮在裡面很乾淨"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"language": "zh"}, "他的头发在里面很干净"),
+        ({"language": "zh_Hant"}, "他的頭髮在裡面很乾淨"),
+        ({"language": "ja"}, HAIR),
+    ],
+)
+def test_a_transcript_is_in_one_script(model, options, expected):
+    result = checked(model.transcribe(clip("train"), words=True, **options, **saying(model, HAIR)))
+    assert result.text == expected
+    assert model.tokenizer.decode(t for s in result.segments for t in s.tokens) == expected
+
+
+@pytest.mark.parametrize("stop", ["干净", "乾淨"])
+def test_a_stop_text_is_found_in_either_script(model, stop):
+    result = model.transcribe(clip("train"), language="zh-TW", stop=stop, **saying(model, HAIR))
+    assert result.text == "他的頭髮在裡面很"
+
+
+def test_align_matches_the_other_script_and_keeps_the_users(model):
+    line = "這個頭髮裡還沒乾淨"
+    result = model.align(clip("train"), line, language="zh", **saying(model, "这个头发里还没干净"))
+    assert result.text.strip() == line

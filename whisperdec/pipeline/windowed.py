@@ -91,7 +91,8 @@ class Windowed:
             listener = Listener(
                 self.prompter, self.aligner, context.tokens(history, prefix), prefix
             )
-            found += yield from listener.transcribe(hear(part), code)
+            heard = yield from listener.transcribe(hear(part), code)
+            found += [self.prompter.orthography.applied(item, code) for item in heard]
             prefix = []
         segments = tuple(item for item in found if isinstance(item, Segment))
         skipped = tuple(item for item in found if isinstance(item, Skipped))

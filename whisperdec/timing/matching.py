@@ -11,6 +11,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
+from whisperdec.chinese import fold
+
 NEAREST_REPEATS = 32
 """A phrase that recurs is sought at this many of its places, either side of the likeliest."""
 SHORTEST_BLOCK = 3
@@ -37,8 +39,8 @@ class _Link(NamedTuple):
 
 
 def bare(word: str) -> str:
-    """What is compared: the letters and digits, in one case."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", word).casefold()))
+    """What is compared: the letters and digits, in one case and one Chinese script."""
+    return fold("".join(filter(str.isalnum, unicodedata.normalize("NFKC", word).casefold())))
 
 
 def size(letters: str) -> int:
