@@ -74,6 +74,9 @@ class Live:
 
     def steps(self, flush: bool = False) -> Steps[None]:
         """Work through the audio so far. With `flush`, the turn ends there and all is confirmed."""
+        return self._loop.threads.driving(self._steps(flush))
+
+    def _steps(self, flush: bool) -> Steps[None]:
         if flush:
             self.feed.flush()
         # What comes meanwhile is for the next call, so a flush ends where it was asked for.
