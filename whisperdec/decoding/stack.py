@@ -1,6 +1,6 @@
 """The processors and the stop rules that a set of options stands for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -18,13 +18,16 @@ from whisperdec.tokenizer import Tokenizer
 _shared_stack = lru_cache(maxsize=16)(Stack)
 
 
-def build_stack(options: Options, tokenizer: Tokenizer, timed: bool = True) -> Stack:
-    """Unless `timed`, the timestamp rules are left out."""
+def build_stack(
+    options: Options, tokenizer: Tokenizer, timed: bool = True, symbols: Sequence[int] | None = None
+) -> Stack:
+    """Unless `timed`, the timestamp rules are left out. `symbols` replace the usual banned ones."""
     special = tokenizer.special
     if options.stack is not None:
         return Stack(special, tuple(options.stack))
     prompt_only = special.sot, special.translate, special.transcribe, special.start_of_prev
-    unspoken = *prompt_only, special.start_of_lm, special.no_speech, *tokenizer.symbol_tokens
+    symbols = tokenizer.symbol_tokens if symbols is None else symbols
+    unspoken = *prompt_only, special.start_of_lm, special.no_speech, *symbols
     suppressed = checked_ids("suppress_tokens", options.suppress_tokens, tokenizer)
     processors: tuple[Processor, ...] = (
         suppression.SuppressBlank(tokenizer.blank),

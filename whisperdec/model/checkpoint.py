@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from whisperdec.model import hub
 from whisperdec.model.blocks import Blocks, dense, gather
 from whisperdec.model.config import AUDIO_POSITIONS, TEXT_POSITIONS, Config
 from whisperdec.model.reading import find_vocabulary, is_safetensors, read_config, reading, unpickle
+from whisperdec.model.releases import release_of
 
 Stored = dict[str, Tensor | Blocks]
 
@@ -68,7 +69,9 @@ class Checkpoint:
             files = hub.weight_files(path) if path.is_dir() else [path]
         if not files:
             raise ModelError(f"{name} is not a Whisper checkpoint: no config.json with weights")
-        return cls(path, files, read_config(path))
+        config = read_config(path)
+        release = release_of(cls(path, files, config).tensors())
+        return cls(path, files, replace(config, release=release))
 
     @property
     def vocabulary(self) -> Path:

@@ -1,8 +1,10 @@
-"""The shape of a Whisper network."""
+"""The shape of a Whisper network, and what else is known of its checkpoint."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 from typing import Self
+
+from whisperdec.model.generation_config import GenerationConfig
 
 HEAD_WIDTH = 64
 NORM_EPSILON = 1e-5
@@ -21,9 +23,12 @@ class Config:
     decoder_layers: int
     mel_bins: int
     vocab_size: int
+    generation: GenerationConfig = field(default=GenerationConfig(), repr=False, kw_only=True)
+    release: str | None = field(default=None, repr=False, kw_only=True)
+    """Such as "small", if the weights are known to be OpenAI's own."""
 
     def __post_init__(self) -> None:
-        if not all(type(size) is int and size > 0 for size in astuple(self)):
+        if not all(type(size) is int and size > 0 for size in self.to_hub().values()):
             raise ValueError(f"{self} holds something other than a size")
 
     @classmethod
@@ -35,7 +40,8 @@ class Config:
         return cls(*(dims[key] for key in _OPENAI_KEYS))
 
     def to_hub(self) -> dict[str, int]:
-        return dict(zip(_HUB_KEYS, astuple(self), strict=True))
+        sizes = self.width, self.encoder_layers, self.decoder_layers, self.mel_bins, self.vocab_size
+        return dict(zip(_HUB_KEYS, sizes, strict=True))
 
     @property
     def heads(self) -> int:

@@ -5,7 +5,7 @@ Users keep these files, so every version that was ever written must stay readabl
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from safetensors import safe_open
 
@@ -21,21 +21,26 @@ _KEY = "whisperdec"
 
 def metadata(config: Config, precision: Precision) -> dict[str, str]:
     # Safetensors writes several keys in any order, and a conversion should repeat to the byte.
-    header = {"version": VERSION, "precision": precision, "config": config.to_hub()}
+    header = {
+        "version": VERSION,
+        "precision": precision,
+        "config": config.to_hub(),
+        "generation_config": config.generation.to_hub(),
+    }
     return {_KEY: json.dumps(header)}
 
 
-def read_config(path: Path) -> Config:
+def read_header(path: Path) -> dict[str, Any]:
     with safe_open(path, "numpy") as file:
         entries = file.metadata() or {}
     if _KEY not in entries:
         raise ModelError(
             f"{path} was not made by whisperdec convert: for Hugging Face weights, name the folder"
         )
-    header = json.loads(entries[_KEY])
+    header: dict[str, Any] = json.loads(entries[_KEY])
     if header["version"] > VERSION:
         raise ModelError(
             f"{path} has format version {header['version']}, and this release reads up to "
             f"{VERSION}: upgrade whisperdec"
         )
-    return Config.from_hub(header["config"])
+    return header

@@ -23,7 +23,7 @@ MODELS = {
 VOCABULARIES = ("vocab.json", "tokenizer.json")
 WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
 """In order of preference. Either may be split into shards that an index names."""
-_SETTINGS = ["config.json", "preprocessor_config.json", "vocab.json", "tokenizer.json"]
+_SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json", *VOCABULARIES]
 _FILE_SUFFIXES = (".pt", ".safetensors")
 
 

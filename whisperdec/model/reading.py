@@ -4,6 +4,7 @@ import json
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from whisperdec.declaring import checks_keywords
 from whisperdec.errors import ModelError
 from whisperdec.model import converted, hub
 from whisperdec.model.config import Config
-from whisperdec.tokenizer import Tokenizer
+from whisperdec.model.generation_config import GenerationConfig
+from whisperdec.tokenizer import SpecialTokens, Tokenizer
 
 VOCAB_SIZES = (51864, 51865, 51866)
 
@@ -28,17 +30,31 @@ def load_tokenizer(name: str | Path = "small") -> Tokenizer:
 
 
 def read_config(path: Path) -> Config:
-    """The shape of the network in a Hugging Face folder, a converted file or an OpenAI file."""
+    """The settings in a Hugging Face folder, a converted file or an OpenAI file."""
     with reading(path):
         if path.is_dir():
-            config = Config.from_hub(json.loads((path / "config.json").read_bytes()))
+            settings = _read_json(path / "config.json")
+            config = Config.from_hub(settings)
+            # Older versions of transformers kept both kinds of settings in one file.
+            own = path / "generation_config.json"
+            generation = _read_json(own) if own.is_file() else settings
         elif is_safetensors(path):
-            config = converted.read_config(path)
+            header = converted.read_header(path)
+            config = Config.from_hub(header["config"])
+            generation = header.get("generation_config", {})
         else:
-            config = Config.from_openai(unpickle(path)["dims"])
-    if config.vocab_size not in VOCAB_SIZES:
-        raise ModelError(f"{path} has {config.vocab_size} tokens, unlike any Whisper vocabulary")
-    return config
+            config, generation = Config.from_openai(unpickle(path)["dims"]), {}
+        if config.vocab_size not in VOCAB_SIZES:
+            raise ModelError(
+                f"{path} has {config.vocab_size} tokens, unlike any Whisper vocabulary"
+            )
+        special = SpecialTokens(config.vocab_size)
+        return replace(config, generation=GenerationConfig.from_hub(dict(generation), special))
+
+
+def _read_json(file: Path) -> Any:
+    with reading(file):
+        return json.loads(file.read_bytes())
 
 
 def find_vocabulary(path: Path, config: Config) -> Path:
@@ -76,5 +92,5 @@ def reading(name: str | Path) -> Iterator[None]:
         raise ModelError(f"cannot read {error.filename or name}: {cause}") from error
     except SafetensorError as error:
         raise ModelError(f"{name} is cut short or damaged") from error
-    except (RuntimeError, EOFError, ValueError, TypeError, IndexError) as error:
+    except (RuntimeError, EOFError, ValueError, TypeError, IndexError, OverflowError) as error:
         raise ModelError(f"{name} is damaged, or is not a checkpoint") from error

@@ -59,17 +59,17 @@ class Thrift:
 
 EXACT = Thrift(whole=AUDIO_POSITIONS, stride=1)
 CAREFUL = Thrift(whole=200, stride=13)
-MEASURED = {
-    # By width and layers. Folding this tightly sends turbo into loops.
-    (384, 4, 4): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
-    (512, 6, 6): Thrift(whole=50, stride=16, merge_after=2, merge_share=0.7),
-    (768, 12, 12): Thrift(whole=50, stride=16, merge_after=3, merge_share=0.7),
+MEASURED: dict[str | None, Thrift] = {
+    # By release, since training changes what the encoder bears. This would send turbo into loops.
+    release: Thrift(whole=50, stride=16, merge_after=layers, merge_share=0.7)
+    for size, layers in (("tiny", 2), ("base", 2), ("small", 3))
+    for release in (size, f"{size}.en")
 }
 WORTH_MERGING = 1000
 """Frames. Folding already makes shorter windows cheap, and merging is not quite free."""
 
 
 def safe_thrift(config: Config, audio_frames: int, merge: bool = True) -> Thrift:
-    """As much as was measured to cost no accuracy on models of this shape."""
-    thrift = MEASURED.get((config.width, config.encoder_layers, config.decoder_layers), CAREFUL)
+    """As much as was measured to cost no accuracy on these very weights."""
+    thrift = MEASURED.get(config.release, CAREFUL)
     return thrift if merge and audio_frames >= WORTH_MERGING else replace(thrift, merge_after=0)

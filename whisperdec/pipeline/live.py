@@ -18,7 +18,6 @@ from whisperdec.caption import Caption, Turn
 from whisperdec.decoding.loop import Loop, Work
 from whisperdec.decoding.request import Job
 from whisperdec.decoding.slot import Slot
-from whisperdec.decoding.stack import build_stack
 from whisperdec.pipeline import evidence
 from whisperdec.pipeline.agreement import Hypothesis
 from whisperdec.pipeline.evidence import Detected
@@ -54,10 +53,12 @@ class Live:
     """One stream. Put audio in `feed` from any thread, and go through `steps` on one."""
 
     def __init__(self, prompter: Prompter, loop: Loop, sample_rate: int) -> None:
-        prompter.options.only("live transcription", *OPTIONS)
+        prompter.given.only("live transcription", *OPTIONS)
+        options = replace(prompter.given, task="transcribe")
+        prompter = Prompter(prompter.tokenizer, options, prompter.traits)
         self.feed, self.pause = Feed(sample_rate), PAUSE
         self._prompter, self._loop, self._language = prompter, loop, prompter.language
-        self._stack = build_stack(prompter.options, prompter.tokenizer, timed=False)
+        self._stack = prompter.stack_for(timed=False)
         self._context, self._detector = prompter.context.tokens(None), Detector()
         self._window = Window(0, np.empty(0, np.float32), np.empty(0, np.float32))
         self._turn: Hypothesis | None = None

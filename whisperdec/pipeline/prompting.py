@@ -13,12 +13,16 @@ from whisperdec.decoding.request import Request, Result, Width
 from whisperdec.decoding.sampler import Sampling
 from whisperdec.decoding.slot import Slot
 from whisperdec.decoding.stack import build_stack, build_stop_rules
+from whisperdec.decoding.state import Stack
 from whisperdec.errors import OptionError
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.options import Options
 from whisperdec.pipeline.context import Context
+from whisperdec.pipeline.traits import STOCK, Traits
 from whisperdec.tokenizer import Tokenizer, language_code
 from whisperdec.transcript import Segment, Transcript
+
+_ASK_FOR_TIMESTAMPS = {"stack", "max_initial_timestamp"}
 
 
 @dataclass(frozen=True)
@@ -59,22 +63,34 @@ class Attempt:
 
 
 class Prompter:
-    def __init__(self, tokenizer: Tokenizer, options: Options) -> None:
-        self.tokenizer, self.special, self.options = tokenizer, tokenizer.special, options
+    def __init__(self, tokenizer: Tokenizer, options: Options, traits: Traits = STOCK) -> None:
+        if options.preset == "reference":  # openai-whisper decodes every checkpoint alike
+            traits = replace(STOCK, name=traits.name, translates=traits.translates)
+        self.tokenizer, self.special, self.traits = tokenizer, tokenizer.special, traits
+        self.task = traits.task(options.task)
+        self.given, self.options = options, replace(options, task=self.task)
+        """The caller's options, and the same with the task settled."""
+        self.timed = traits.timestamps or bool(options.given.keys() & _ASK_FOR_TIMESTAMPS)
         self.languages = self._candidates()
         self.context = Context(tokenizer, options)
         self.orthography = Orthography.of(options, tokenizer)
-        self.stack = build_stack(options, tokenizer)
+        self.stack = self.stack_for(self.timed)
         self.stop_rules = build_stop_rules(options, tokenizer)
 
     @property
     def language(self) -> str | None:
         """The only language that there can be, if there is just one."""
+        if not (self.options.languages or self.options.multilingual):
+            return self.traits.generation.language or (None if self.special.multilingual else "en")
         return self.languages[0] if len(self.languages) == 1 else None
+
+    def stack_for(self, timed: bool) -> Stack:
+        symbols = self.traits.generation.suppress_tokens
+        return build_stack(self.options, self.tokenizer, timed, symbols)
 
     def conclude(self, transcript: Transcript) -> Transcript:
         """Name the language, and own up to a prompt that was cut."""
-        notices = *transcript.notices, *self.context.notices
+        notices = *transcript.notices, *self.context.notices, *self.traits.notices(self.task)
         language = self.language or _main_language(transcript.segments)
         return replace(transcript, language=language, notices=notices)
 
@@ -94,8 +110,10 @@ class Prompter:
         )
 
     def prompt(self, language: str, context: Sequence[int] = (), timed: bool = True) -> list[int]:
-        start = self.special.start_sequence(language, self.options.task)
-        return [*self._framed(context), *start, *([] if timed else [self.special.no_timestamps])]
+        start = self.special.start_sequence(language, self.task)
+        if not (timed and self.timed):
+            start.append(self.special.no_timestamps)
+        return [*self._framed(context), *start]
 
     def request(
         self, prompt: Sequence[int], temperature: float, offset: int = 0, forced: Sequence[int] = ()
@@ -103,6 +121,7 @@ class Prompter:
         """The window's `offset` in samples gives it a random stream of its own."""
         options = self.options
         seed = options.seed, offset, round(temperature * 1000)
+        timed = self.special.no_timestamps not in prompt
         count = options.best_of if temperature else options.beams
         return Request(
             prompt,
@@ -111,7 +130,7 @@ class Prompter:
             sampling=Sampling(temperature, options.top_k, options.top_p, seed),
             width=Width(count, options.patience, options.length_penalty),
             stop_rules=self.stop_rules,
-            forced=forced,
+            forced=forced if timed else [t for t in forced if t < self.special.first_timestamp],
             offset=offset / SAMPLE_RATE,
         )
 

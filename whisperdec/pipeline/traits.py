@@ -1,0 +1,82 @@
+"""What a checkpoint can do and was made for, from its files and from asking the network."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+
+from whisperdec.audio.mel import window_mel
+from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.decoding.slot import Slot
+from whisperdec.errors import OptionError
+from whisperdec.model import hub
+from whisperdec.model.generation_config import GenerationConfig
+from whisperdec.model.network import Network
+from whisperdec.model.thrift import CAREFUL
+from whisperdec.tokenizer import TIMESTAMP_STEP, Tokenizer
+
+Task = Literal["transcribe", "translate"]
+
+LEAST_TIMESTAMP_CHANCE = 0.2
+"""OpenAI's models give 0.4 or more. A minute of training without timestamps leaves 0.1."""
+
+_ONLY_TRANSCRIBE = {hub.MODELS["turbo"], *(r for r in hub.MODELS.values() if "/distil-" in r)}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The defaults are those of OpenAI's multilingual models, as openai-whisper runs them."""
+
+    name: str = "this model"
+    generation: GenerationConfig = field(default_factory=GenerationConfig)
+    timestamps: bool = True
+    """Whether it writes timestamp tokens."""
+    translates: bool | None = True
+    """None if that is in doubt."""
+
+    @classmethod
+    def of(cls, name: str | Path, network: Network, tokenizer: Tokenizer) -> Self:
+        config, translates = network.config, None
+        repository = hub.MODELS.get(config.release or str(name), str(name))
+        if repository in _ONLY_TRANSCRIBE or not tokenizer.special.multilingual:
+            translates = False
+        # A pruned decoder comes from one of those, and may or may not have been taught again.
+        elif config.generation.translates or config.decoder_layers >= config.encoder_layers:
+            translates = True
+        timestamps = bool(config.release) or _writes_timestamps(network, tokenizer)
+        return cls(str(name), config.generation, timestamps, translates)
+
+    def task(self, given: Task | None) -> Task:
+        """The task that was given, if the model can do it, or else the model's own."""
+        if given == "translate" and self.translates is False:
+            raise OptionError(f"{self.name} cannot translate: use small, medium or large-v3")
+        return given or ("translate" if self.generation.translates else "transcribe")
+
+    def notices(self, task: Task) -> list[str]:
+        if task == "translate" and self.translates is None:
+            return [f"{self.name} has a pruned decoder, and translates only if it was trained to"]
+        return []
+
+
+STOCK = Traits()
+
+
+@torch.inference_mode()
+def _writes_timestamps(network: Network, tokenizer: Tokenizer) -> bool:
+    """Whether the network, left to itself, would open a segment and close it.
+
+    No file records how a model was trained. The habit hardly depends on the audio, so a second of
+    silence serves.
+    """
+    special, slot = tokenizer.special, Slot.alone(network)
+    mel = window_mel(torch.zeros(SAMPLE_RATE), network.config.mel_bins)
+    slot.listen(network.encode(mel, round(1 / TIMESTAMP_STEP), CAREFUL))
+    prompt = special.start_sequence(network.config.generation.language or "en", "transcribe")
+    reading = slot.after(prompt, [special.timestamp(0), *tokenizer.encode(" Thank you.")])
+    opening, *_, closing = network.logits(reading.hidden)
+    chances = (
+        torch.sigmoid(logits[special.first_timestamp :].logsumexp(0) - logits[alternative])
+        for logits, alternative in ((opening, special.no_timestamps), (closing, special.eot))
+    )
+    return all(chance >= LEAST_TIMESTAMP_CHANCE for chance in chances)
