@@ -25,7 +25,7 @@ from whisperdec.pipeline import generation, scoring
 from whisperdec.pipeline.alignment import Alignment
 from whisperdec.pipeline.captioning import captions
 from whisperdec.pipeline.encodings import Encodings
-from whisperdec.pipeline.engine import Engine, Updates
+from whisperdec.pipeline.engine import Engine, Updates, on_own_threads
 from whisperdec.pipeline.forcing import Forcer
 from whisperdec.pipeline.generation import Encoded, Output, Prompt
 from whisperdec.pipeline.language import with_language_sample
@@ -103,6 +103,7 @@ class Model(Engine):
             raise OptionError("live takes pieces of audio: use stream for a whole recording")
         return captions(self.open_live(Options.of(options), sample_rate), pieces, Event())
 
+    @on_own_threads
     def score(
         self, audio: Source, text: Text, *, sample_rate: int | None = None, **options: Any
     ) -> Score:
@@ -119,6 +120,7 @@ class Model(Engine):
             hear = plan.hearer(Slot.alone(self.network))
             return scoring.score(" ".join(script.lines), windows, heard, plan.prompter, hear)
 
+    @on_own_threads
     @torch.inference_mode()
     def detect_language(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
@@ -137,6 +139,7 @@ class Model(Engine):
         chances = plan.hearer(Slot.alone(self.network))(sample).impression.languages
         return dict(sorted(chances.items(), key=lambda item: -item[1]))
 
+    @on_own_threads
     def encode(self, audio: Source, *, sample_rate: int | None = None) -> Encoded:
         """Run the encoder on up to 30 s, for `generate` to decode as often as you like."""
         with Audio(audio, sample_rate) as opened:
@@ -168,6 +171,7 @@ class Model(Engine):
         """The processors that these options stand for, to change and pass back as `stack`."""
         return list(build_stack(Options.of(options), self.tokenizer).processors)
 
+    @on_own_threads
     def alignment(
         self,
         source: Source,
