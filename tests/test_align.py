@@ -1,7 +1,9 @@
 import io
 import random
+import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from speech import SAMPLES, checked, clip, join, seconds, silence, text
 from whisperdec import OptionError, TextError, Transcript, Word
 from whisperdec.pipeline import forcing
 from whisperdec.pipeline.encodings import Encodings
-from whisperdec.pipeline.script import Script
+from whisperdec.pipeline.script import MISMATCH, Script
 from whisperdec.textfile import MAX_CHARACTERS
 from whisperdec.timing.matching import match
 from whisperdec.timing.placing import Placer
@@ -229,6 +231,60 @@ def test_the_command_retimes_subtitles(align):
     for old, new in {0: first.start, 1: first.end, 4: second.start, 5: second.end}.items():
         expected = expected.replace(f"01:0{old},000", f"00:{new:06.3f}".replace(".", ","))
     assert Path("out/garden.srt").read_text() == expected
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Meine Schwester hat einen kleinen Garten hinter ihrem Haus.", "Jeden Morgen gießt sie."],
+        [text("train"), text("weather")],
+        [text("train"), "My sister keeps a small garden", text("weather"), UNSPOKEN],
+        ["♪"],
+    ],
+    ids=["translation", "another recording", "one line in common", "nothing to say"],
+)
+def test_subtitles_that_do_not_fit_are_refused_and_nothing_is_written(align, model, lines):
+    cues = (f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{s}\n\n" for n, s in enumerate(lines, 1))
+    Path("a.srt").write_text("".join(cues), "utf-8")
+    Path("garden.srt").write_text("earlier")
+    status, out, err = align(GARDEN, "a.srt", "-o", ".", "-f", "srt,json")
+    assert (status, out, "a.srt: it is not what is said" in err) == (1, "", True)
+    assert (Path("garden.srt").read_text(), Path("garden.json").exists()) == ("earlier", False)
+    script = Script.of(Path("a.srt"))
+    with pytest.raises(TextError, match="not what is said"):
+        script.retimed(model.align(GARDEN, script))
+
+
+@pytest.mark.parametrize("lines", [SENTENCES[1:2], [*[UNSPOKEN] * 20, *SENTENCES]])
+def test_a_part_of_the_speech_or_of_the_script_is_enough(model, lines):
+    result = model.align(GARDEN, "\n".join(lines))
+    assert texts(result) == [line for line in lines if line != UNSPOKEN]
+    assert MISMATCH not in result.notices
+
+
+@pytest.mark.parametrize("subtitles", [SRT, re.sub(r"(?m)^\d\n", "", SRT)], ids=["numbers", "none"])
+@pytest.mark.parametrize("cue", range(3))
+def test_any_slip_in_a_time_line_is_harmless_or_named(subtitles, cue):
+    lines, clean = subtitles.splitlines(), Script.of(subtitles)
+    at = [at for at, line in enumerate(lines) if "-->" in line][cue]
+    for place, slip in product(range(len(lines[at])), ["", *";.,: O-—>"]):
+        mistyped = lines[at][:place] + slip + lines[at][place + 1 :]
+        try:
+            script = Script.of("\n".join([*lines[:at], mistyped, *lines[at + 1 :]]))
+        except TextError as error:
+            assert f"line {at + 1}:" in str(error)
+        else:
+            assert script == clean, mistyped
+
+
+def test_a_missing_time_line_is_named():
+    with pytest.raises(TextError, match="line 7:"):
+        Script.of(SRT.replace("00:01:02,000 --> 00:01:03,000\n", ""))
+
+
+@pytest.mark.parametrize("said", ["10:30 - 11:00", "1984\nLondon", "A --> B", "Lap 1:02:03.456"])
+def test_numbers_and_arrows_in_a_cue_are_text(said):
+    assert Script.of(SRT.replace(UNSPOKEN, said)).lines[1] == said.replace("\n", " ")
 
 
 def test_the_command_does_not_overwrite_the_script(align):

@@ -64,6 +64,7 @@ def align(
         transcript = loaded.alignment(
             target.recording(), text, options, progress=partial(show, audio)
         )
+    text.check_fit(transcript)
     # Only the first few are shown, and lines that are missing from the output matter most.
     skipped = sorted(transcript.skipped, key=lambda span: span.reason != NOT_SPOKEN)
     report(audio, replace(transcript, skipped=tuple(skipped)))

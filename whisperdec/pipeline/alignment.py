@@ -6,7 +6,7 @@ words there. It reads the speech that the script leaves out too, so that no line
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from statistics import fmean
@@ -14,9 +14,9 @@ from statistics import fmean
 from whisperdec.audio.windows import Window
 from whisperdec.pipeline.forcing import Forcer, Given, split_at
 from whisperdec.pipeline.prompting import as_read
-from whisperdec.pipeline.script import NOT_SPOKEN
+from whisperdec.pipeline.script import MISMATCH, NOT_SPOKEN
 from whisperdec.timing.coverage import LEFT_OUT_SPEECH
-from whisperdec.timing.matching import bare
+from whisperdec.timing.matching import bare, size
 from whisperdec.timing.placing import Placer
 from whisperdec.timing.segments import into_words
 from whisperdec.timing.words import Spoken
@@ -27,6 +27,9 @@ NOT_IN_SCRIPT = "not in the script"
 LIKELY_LOGPROB = -2.5
 """The least that a spoken line's words average, scaled by how much of the line was not heard."""
 LEAST_PROBABILITY = 1e-6
+FITTING_MATCH, FITTING_SPOKEN = 0.5, 0.9
+"""A script fits if half of the shorter text, it or the heard one, matches the other. Where the
+model spells too badly for that, nearly all of the script must have been found likely."""
 
 _Run = tuple[int | None, list[Word]]
 """Words in a row from one line, or from none."""
@@ -61,7 +64,17 @@ class Alignment:
             runs = self._time(spoken)  # now that nothing crowds the rest
         segments = {line: self._segment(words) for line, words in _by_line(runs).items()}
         skipped = sorted([*self._unspoken(segments), *_left_out(runs)], key=lambda s: s.start)
-        return replace(self._heard, segments=tuple(segments.values()), skipped=tuple(skipped))
+        notices = self._heard.notices + (() if self._fits(segments) else (MISMATCH,))
+        return replace(
+            self._heard, segments=tuple(segments.values()), skipped=tuple(skipped), notices=notices
+        )
+
+    def _fits(self, spoken: Collection[int]) -> bool:
+        sizes = [size(bare(line)) for line in self._lines]
+        shorter = min(sum(sizes), size(bare(self._heard.text)))
+        matched = sum(sizes[line] * self._placer.shares[line] for line in spoken)
+        likely = sum(sizes[line] for line in spoken)
+        return matched > FITTING_MATCH * shorter or likely > FITTING_SPOKEN * sum(sizes)
 
     def _time(self, lines: Container[int]) -> list[_Run]:
         """Those of the lines that find a place, and the speech between them."""

@@ -14,6 +14,7 @@ from whisperdec.textfile import checked_text, read_text
 from whisperdec.transcript import Segment, Skipped, Transcript
 
 NOT_SPOKEN = "not spoken"
+MISMATCH = "the script is not what is said in the recording"
 
 _SUBTITLE_FORMATS = ("srt", "vtt")
 _READABLE = ("txt", *_SUBTITLE_FORMATS)
@@ -47,10 +48,19 @@ class Script:
             raise TextError(f"a string is the script itself: to read a file, pass Path({text!r})")
         return cls._parse(checked_text(text.removeprefix("\ufeff"), "the script"), "the script")
 
+    def check_fit(self, transcript: Transcript) -> None:
+        """Refuse an alignment that would leave little or nothing of this script."""
+        if MISMATCH in transcript.notices:
+            raise TextError(
+                f"cannot align {self.path or 'the script'}: it is not what is said in the "
+                "recording; if it is no translation, give --language or use a larger model"
+            )
+
     def retimed(self, transcript: Transcript) -> str:
         """The subtitles that this script was read from, with the times of its alignment."""
         if not self.subtitles:
             raise TextError("only SRT and VTT can be re-timed: use the transcript's to_srt")
+        self.check_fit(transcript)
         spans = [(segment.start, segment.end) for segment in transcript.segments]
         times = iter(snap(spans, transcript.duration, MILLISECOND))
         # An unspoken line lies between its neighbours, so this is the order of the script.

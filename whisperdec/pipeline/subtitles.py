@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,8 +10,9 @@ from whisperdec.errors import TextError
 from whisperdec.export.clock import clock
 
 # The old times are thrown away, so they need not be well formed.
-_TIMING = re.compile(r"-?\d+:[\d:.,]+ *--> *-?\d+:[\d:.,]+(?P<settings>.*)")
-_BROKEN_TIMING = re.compile(r"\d+:\d+:\d+[.,]\d+ *(?:[-–—]+ *>|→)")
+_TIMING = re.compile(r"-?\d+:[\d:.,]+\s*-->\s*-?\d+:[\d:.,]+(?P<settings>(?:\s+[^\W\d]\w*:\S+)*)")
+# An arrow beside a time, or a line that opens with two times.
+_LIKE_TIMING = re.compile(r"\d[:;]\d\S*\s*-->|-->\s*\d+[:;]\d|^[\d:]+:\d\d\W\d{3}.{1,8}\d:\d")
 _COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|\Z)")
 _WORD_TIME = re.compile(r"<\d[\d:.]*>")
 _MARKUP = {
@@ -47,9 +48,9 @@ class Subtitles:
         format = "vtt" if next(filter(None, lines), "").startswith("WEBVTT") else "srt"
         if not timings and format == "srt":
             return None
-        for at, line in enumerate(lines):
-            if at not in timings and _BROKEN_TIMING.match(line):
-                raise TextError(f"{name}, line {at + 1}: write a cue's times as start --> end")
+        for at in _mistyped_timings(lines, timings):
+            form = "00:00:01,000 --> 00:00:02,500".replace(",", _DECIMAL_MARKS[format])
+            raise TextError(f"{name}, line {at + 1}: write a cue's times as {form}")
 
         # Going by the timing lines, a blank line too many or too few does no harm.
         between = [lines[a + 1 : b] for a, b in pairwise([-1, *timings, len(lines)])]
@@ -71,6 +72,15 @@ class Subtitles:
                 blocks.append("\n".join(filter(None, [cue.label, timing, cue.markup])))
             blocks += cue.comments
         return "".join(f"{block}\n\n" for block in blocks if block)
+
+
+def _mistyped_timings(lines: Sequence[str], timings: Container[int]) -> Iterator[int]:
+    """The lines that look like a cue's times, or follow a cue's number, and are not times."""
+    for at, line in enumerate(lines):
+        earlier, blank, number = ["", "", "", *lines[max(at - 3, 0) : at]][-3:]
+        numbered = number.isdigit() and not blank and not _TIMING.fullmatch(earlier)
+        if line and at not in timings and (numbered or _LIKE_TIMING.search(line)):
+            yield at
 
 
 def _blocks(lines: Sequence[str]) -> list[str]:
