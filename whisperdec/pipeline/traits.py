@@ -18,8 +18,8 @@ from whisperdec.tokenizer import TIMESTAMP_STEP, Tokenizer
 
 Task = Literal["transcribe", "translate"]
 
-LEAST_TIMESTAMP_CHANCE = 0.2
-"""OpenAI's models give 0.4 or more. A minute of training without timestamps leaves 0.1."""
+LEAST_TIMESTAMP_CHANCE = 0.05
+"""OpenAI's models give about 0.5, and 200 steps of training without timestamps leave 0.02."""
 
 _ONLY_TRANSCRIBE = {hub.MODELS["turbo"], *(r for r in hub.MODELS.values() if "/distil-" in r)}
 
