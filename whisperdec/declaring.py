@@ -12,7 +12,8 @@ from typing import Any, Literal, ParamSpec, Self, TypeVar, get_args, get_origin
 
 from whisperdec.errors import OptionError
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def option(default: Any, help: str, **details: Any) -> Any:

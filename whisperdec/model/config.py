@@ -1,10 +1,11 @@
 """The shape of a Whisper network, and what else is known of its checkpoint."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from whisperdec.model.generation_config import GenerationConfig
+from whisperdec.tokenizer import SpecialTokens
 
 HEAD_WIDTH = 64
 NORM_EPSILON = 1e-5
@@ -32,8 +33,10 @@ class Config:
             raise ValueError(f"{self} holds something other than a size")
 
     @classmethod
-    def from_hub(cls, settings: Mapping[str, int]) -> Self:
-        return cls(*(settings[key] for key in _HUB_KEYS))
+    def from_hub(cls, settings: Mapping[str, int], generation: Mapping[str, Any]) -> Self:
+        shape = cls(*(settings[key] for key in _HUB_KEYS))
+        special = SpecialTokens(shape.vocab_size)
+        return replace(shape, generation=GenerationConfig.from_hub(dict(generation), special))
 
     @classmethod
     def from_openai(cls, dims: Mapping[str, int]) -> Self:

@@ -5,7 +5,7 @@ Users keep these files, so every version that was ever written must stay readabl
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from safetensors import safe_open
 
@@ -30,17 +30,17 @@ def metadata(config: Config, precision: Precision) -> dict[str, str]:
     return {_KEY: json.dumps(header)}
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> Config:
     with safe_open(path, "numpy") as file:
         entries = file.metadata() or {}
     if _KEY not in entries:
         raise ModelError(
             f"{path} was not made by whisperdec convert: for Hugging Face weights, name the folder"
         )
-    header: dict[str, Any] = json.loads(entries[_KEY])
+    header = json.loads(entries[_KEY])
     if header["version"] > VERSION:
         raise ModelError(
             f"{path} has format version {header['version']}, and this release reads up to "
             f"{VERSION}: upgrade whisperdec"
         )
-    return header
+    return Config.from_hub(header["config"], header.get("generation_config", {}))

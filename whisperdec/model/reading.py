@@ -4,7 +4,6 @@ import json
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,7 @@ from whisperdec.declaring import checks_keywords
 from whisperdec.errors import ModelError
 from whisperdec.model import converted, hub
 from whisperdec.model.config import Config
-from whisperdec.model.generation_config import GenerationConfig
-from whisperdec.tokenizer import SpecialTokens, Tokenizer
+from whisperdec.tokenizer import Tokenizer
 
 VOCAB_SIZES = (51864, 51865, 51866)
 
@@ -34,22 +32,16 @@ def read_config(path: Path) -> Config:
     with reading(path):
         if path.is_dir():
             settings = _read_json(path / "config.json")
-            config = Config.from_hub(settings)
             # Older versions of transformers kept both kinds of settings in one file.
             own = path / "generation_config.json"
-            generation = _read_json(own) if own.is_file() else settings
+            config = Config.from_hub(settings, _read_json(own) if own.is_file() else settings)
         elif is_safetensors(path):
-            header = converted.read_header(path)
-            config = Config.from_hub(header["config"])
-            generation = header.get("generation_config", {})
+            config = converted.read_config(path)
         else:
-            config, generation = Config.from_openai(unpickle(path)["dims"]), {}
-        if config.vocab_size not in VOCAB_SIZES:
-            raise ModelError(
-                f"{path} has {config.vocab_size} tokens, unlike any Whisper vocabulary"
-            )
-        special = SpecialTokens(config.vocab_size)
-        return replace(config, generation=GenerationConfig.from_hub(dict(generation), special))
+            config = Config.from_openai(unpickle(path)["dims"])
+    if config.vocab_size not in VOCAB_SIZES:
+        raise ModelError(f"{path} has {config.vocab_size} tokens, unlike any Whisper vocabulary")
+    return config
 
 
 def _read_json(file: Path) -> Any:
