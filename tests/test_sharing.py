@@ -114,6 +114,23 @@ def test_running_out_of_memory_halves_the_batch_and_loses_nothing(model, on_step
     assert model.loop(Options(batch_size=11)).slots == 2
 
 
+def test_the_batch_grows_again_once_memory_is_back(model, on_step, monkeypatch):
+    long, options = join(*[SIX_WINDOWS] * 2), Options(batch_size=9)
+    wanted, sizes = model.transcribe(long), []
+
+    def short_of_memory_at_first(size):
+        if model.loop(options).slots > 2 and not sizes:
+            raise torch.OutOfMemoryError
+        sizes.append(size)
+        if len(sizes) == 3:  # while jobs are under way
+            monkeypatch.setattr("whisperdec.decoding.loop.REGROW_AFTER", 0)
+
+    on_step(short_of_memory_at_first)
+    assert model.transcribe(long, batch_size=9) == wanted
+    assert sizes[0] == 2 < max(sizes)
+    assert model.loop(options).slots == 9
+
+
 def test_no_memory_for_one_window_is_a_clear_error(model, on_step):
     on_step(out_of_memory_above(0))
     with pytest.raises(ModelError, match="no memory left"):

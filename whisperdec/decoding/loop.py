@@ -4,6 +4,7 @@ It has no thread of its own: whichever caller is waiting for a result advances i
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, InvalidStateError
@@ -27,6 +28,8 @@ Work = Callable[[Slot], Job[T]]
 
 TURN_WAIT = 0.01
 """Seconds after which a caller that has not had its turn looks to its own results."""
+REGROW_AFTER = 60.0
+"""Seconds after running out of memory, until the whole batch is tried again."""
 
 
 @dataclass(eq=False)
@@ -41,6 +44,7 @@ class _Task:
 class Loop:
     def __init__(self, network: Network, threads: Threads, slots: int, lanes: int = 1) -> None:
         self.network, self.threads, self.slots, self.lanes = network, threads, slots, lanes
+        self._all_slots, self._shrunk_at = slots, 0.0
         self._cache: Cache | None = None
         self._tasks: list[_Task] = []  # in order of arrival, so those that run come first
         self._turn = threading.Lock()
@@ -90,6 +94,11 @@ class Loop:
         tasks = self._unfinished()
         searches = {task: task.search for task in tasks if task.search}
         free = set(range(self.slots)) - {each.slot.index for each in searches.values()}
+        if self.slots < self._all_slots and time.monotonic() - self._shrunk_at >= REGROW_AFTER:
+            # A larger cache can be made only once the jobs in this one have ended.
+            free.clear()
+            if not searches:
+                self.slots, self._cache = self._all_slots, None
         if free and (task := next((task for task in tasks if not task.search), None)):
             self._cache = self._cache or self.network.new_cache(self.slots, self.lanes)
             with _blaming(task):
@@ -119,7 +128,7 @@ class Loop:
                 task.outcome.set_result(ending.value)
 
     def _shrink(self) -> None:
-        self._cache = None
+        self._cache, self._shrunk_at = None, time.monotonic()
         if self.slots > 1:
             self.slots //= 2
             return
