@@ -10,6 +10,7 @@ from typing import TypeVar
 import torch
 
 from whisperdec.errors import WhisperdecError
+from whisperdec.model.openmp import OpenMp
 
 T = TypeVar("T")
 
@@ -17,8 +18,11 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Threads:
     count: int
-    int8: bool
-    """The int8 kernels have threads of their own, and torch is then kept to the caller's."""
+    kind: str
+    """What runs the network: "int8", or else torch on this type of device.
+
+    The int8 kernels have threads of their own, and torch is then kept to the caller's.
+    """
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -35,7 +39,10 @@ class Threads:
         try:
             _process.working[caller] = self
             # OpenMP would wait for ever for the threads that a fork left behind.
-            with _torch_threads(1 if self.int8 or caller == _process.forked_by else self.count):
+            alone = self.kind == "int8" or caller == _process.forked_by
+            if self.kind == "cpu" and not alone:
+                _process.openmp.watch(_process.uses_openmp)
+            with _process.openmp.limited(1 if alone else self.count):
                 yield
         finally:
             if outer:
@@ -59,8 +66,7 @@ def usable_cores() -> int:
     """Torch's count, which is one a core unless set, within the affinity mask and the CPU quota."""
     from joblib import cpu_count  # type: ignore[import-untyped]
 
-    with _process.setting:
-        return min(torch.get_num_threads(), int(cpu_count()))
+    return min(_process.openmp.count(), int(cpu_count()))
 
 
 def current_count() -> int:
@@ -69,37 +75,20 @@ def current_count() -> int:
     return threads.count if threads else torch.get_num_threads()
 
 
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    """Set torch's count for the calling thread alone."""
-    with _process.setting:
-        own = torch.get_num_threads()
-    if own == count:
-        yield
-        return
-    try:
-        with _process.setting:
-            torch.set_num_threads(count)
-            # That also became the count that new threads start with. Another thread can undo it.
-            undoing = threading.Thread(target=torch.set_num_threads, args=[own])
-            undoing.start()
-            undoing.join()
-        yield
-    finally:
-        torch.set_num_threads(own)
-
-
 class _Process:
     def __init__(self) -> None:
         self.working: dict[int, Threads] = {}
-        self.setting = threading.Lock()
+        self.openmp = OpenMp()
         self.forked_by: int | None = None
         self.forked_at_work = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._note_fork)
 
+    def uses_openmp(self) -> bool:
+        return any(threads.kind == "cpu" for threads in self.working.copy().values())
+
     def _note_fork(self) -> None:
-        self.forked_by, self.setting = threading.get_ident(), threading.Lock()
+        self.forked_by, self.openmp = threading.get_ident(), OpenMp()
         self.forked_at_work |= bool(self.working.keys() - {self.forked_by})
 
 

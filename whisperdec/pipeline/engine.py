@@ -43,7 +43,8 @@ class Engine:
         """With no `name`, take the best model for the device and the task."""
         self.device = choose_device(hardware.device)
         self.precision = choose_precision(hardware.precision, self.device)
-        self.threads = Threads(hardware.threads or usable_cores(), self.precision == "int8")
+        kind = "int8" if self.precision == "int8" else self.device.type
+        self.threads = Threads(hardware.threads or usable_cores(), kind)
         on_cuda = "large-v3" if task == "translate" else "turbo"
         self.name = name or (on_cuda if self.device.type == "cuda" else "small")
         self._hardware = hardware
@@ -95,7 +96,8 @@ class Engine:
             return self._loops(self.network_for(options), threads, options.batch_size, lanes)
 
     def threads_for(self, options: Options) -> Threads:
-        return replace(self.threads, int8=False) if options.preset == "reference" else self.threads
+        reference = options.preset == "reference"
+        return replace(self.threads, kind=self.device.type) if reference else self.threads
 
     def network_for(self, options: Options) -> Network:
         return self._float32_network if options.preset == "reference" else self.network
