@@ -125,6 +125,14 @@ def test_linear_layers_and_the_mlp(rows):
     assert error(INT8.mlp(x, up[0], down[0]) - x, FLOAT.mlp(x, up[1], down[1]) - x) < 0.04
 
 
+@pytest.mark.parametrize("frames", [2, 14, 202])
+def test_the_convolutions(frames):
+    x, weight, bias = torch.randn(frames, 240), torch.randn(384, 240) / 15, torch.randn(384)
+    kept = torch.tensor([0, frames // 4, frames // 2 - 1, frames // 2 - 1])
+    pairs = zip((INT8, FLOAT), layers(torch.randn(384, 3 * 384) / 20), strict=True)
+    assert error(*(ops.convolve(x, weight, bias, layer, kept) for ops, layer in pairs)) < 0.03
+
+
 def test_a_rows_result_does_not_depend_on_the_others():
     x, (layer, _) = torch.randn(1, 9, 128), layers(torch.randn(128, 128), norm=True)
     assert torch.equal(INT8.linear(x, layer)[:, 8:], INT8.linear(x[:, 8:], layer))

@@ -59,6 +59,12 @@ class Backend(Protocol):
     def mlp(self, x: Tensor, up: Any, down: Any) -> Tensor:
         """`x + down(gelu(up(x)))`"""
 
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor, layer: Any, kept: Tensor) -> Tensor:
+        """`gelu(x @ weight.T + bias)` for frames `x`, then `layer` as a convolution over them.
+
+        That is three frames wide, with a stride of two, and is wanted at the positions `kept`.
+        """
+
     def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
         """Attention among one window's frames, with `bias` [frames] added to the scores."""
 
@@ -111,6 +117,13 @@ class TorchBackend:
 
     def mlp(self, x: Tensor, up: Layer, down: Layer) -> Tensor:
         return self.linear(functional.gelu(self.linear(x, up)), down, residual=x)
+
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor, layer: Layer, kept: Tensor
+    ) -> Tensor:
+        x = functional.pad(functional.gelu(functional.linear(x, weight, bias)), (0, 0, 1, 1))
+        triples = x.flatten().unfold(0, 3 * x.shape[1], 2 * x.shape[1])
+        return self.linear(triples.index_select(0, kept)[None], layer)
 
     def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
         mask = None if bias is None else bias[None, None, None].to(self.dtype)

@@ -174,9 +174,8 @@ class Network:
         """The two convolutions at `positions`. Past `distinct` frames the result stays the same."""
         mel = mel[:, : 2 * distinct + 2].to(self.backend.dtype)
         x = functional.pad(mel, (1, 1)).unfold(1, 3, 1).transpose(0, 1).flatten(1)
-        x = functional.gelu(functional.linear(x, self.mel_filter.flatten(1), self.mel_bias))
-        triples = (
-            functional.pad(x, (0, 0, 1, 1)).flatten().unfold(0, 3 * x.shape[1], 2 * x.shape[1])
+        filters, kept = (
+            (self.mel_filter.flatten(1), self.mel_bias),
+            positions.clamp(max=distinct - 1),
         )
-        kept = triples.index_select(0, positions.clamp(max=distinct - 1))
-        return functional.gelu(self.backend.linear(kept[None], self.downsample))
+        return functional.gelu(self.backend.convolve(x, *filters, self.downsample, kept))

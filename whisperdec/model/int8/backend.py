@@ -49,6 +49,14 @@ class Int8Backend:
         kernels.mlp(_board(), rows, up, down, out)
         return torch.from_numpy(out.reshape(x.shape))
 
+    def convolve(
+        self, x: Tensor, weight: Tensor, bias: Tensor, layer: Layer, kept: Tensor
+    ) -> Tensor:
+        out = np.empty((len(kept), len(layer.bias)), np.float32)
+        columns = _rows(weight.T)
+        kernels.convolve(_board(), _rows(x), columns, bias.numpy(), layer, kept.numpy(), out)
+        return torch.from_numpy(out)[None]
+
     def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
         length, heads = qkv.shape[1], qkv.shape[2] // (3 * HEAD_WIDTH)
         bias = torch.zeros(length) if bias is None else bias

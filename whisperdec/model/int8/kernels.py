@@ -126,6 +126,41 @@ def mlp(board: Board, x: Array, up: Layer, down: Layer, out: Array) -> None:
 
 
 @parallel
+def _filter(task: int, x: Array, columns: Array, bias: Array, frames: Rows) -> None:
+    """In float32, since a mel loses too much as int8."""
+    across = len(frames.scales)
+    top, group = task // across * ROW_BLOCK, task % across
+    block, left = np.empty((min(ROW_BLOCK, len(x) - top), GROUP), np.float32), group * GROUP
+    vectors.multiply_floats(x[top:], columns[:, left : left + GROUP].copy(), bias[left:], block)
+    for i in range(len(block)):
+        vectors.store_gelu(block[i], frames, top + i, group)
+
+
+@parallel
+def _gather(task: int, frames: Rows, kept: Array, triples: Rows) -> None:
+    tap, group = divmod(task, len(frames.scales))
+    for row, position in enumerate(kept):
+        frame = 2 * position + tap - 1
+        source, target = frames.codes[group, max(frame, 0)], triples.codes[task, row]
+        for i in range(GROUP):
+            target[i] = source[i]
+        for half in range(2):
+            triples.sums[task, row, half] = frames.sums[group, max(frame, 0), half]
+        triples.scales[task, row] = frames.scales[group, frame] if frame >= 0 else 0
+
+
+@cached
+def convolve(
+    board: Board, x: Array, columns: Array, bias: Array, layer: Layer, kept: Array, out: Array
+) -> None:
+    """`Backend.convolve`, with each frame quantised only once."""
+    frames, triples = _new_rows(len(x), len(bias)), _new_rows(len(kept), 3 * len(bias))
+    _filter(board, _blocks(len(x), ROW_BLOCK) * len(frames.scales), x, columns, bias, frames)
+    _gather(board, len(triples.scales), frames, kept, triples)
+    _product(board, triples, layer, out[:0], out)
+
+
+@parallel
 def _pack_panel(panel: int, weights: Array, panels: Panels) -> None:
     for column in range(panel * PANEL, (panel + 1) * PANEL):
         for group in range(panels.codes.shape[1]):

@@ -11,6 +11,7 @@ starts at minus the offset's share; it may wrap round on the way, and still ends
 Both instruction sets give the same bits.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -97,6 +98,19 @@ def host_instructions() -> Instructions:
     return Vnni() if get_host_cpu_features().get("avx512vnni") else Avx2()
 
 
+def cover(out: Buffer, isa: Instructions, tile: Callable[[int, Value, Value], None]) -> None:
+    """Call `tile(height, column, row)` for each block of `out` that fits in registers."""
+
+    def strip(column: Value) -> None:
+        done = column.constant(0)
+        for height in TILE_ROWS:
+            stop = done + (out.shape[0] - done) / height * height
+            loop(stop, partial(tile, height, column), start=done, step=height)
+            done = stop
+
+    loop(out.shape[1], strip, step=isa.lanes * isa.vectors)
+
+
 @dataclass(frozen=True)
 class Product:
     """`out = rows @ panels + bias`, for groups of `size`. `out` is a multiple of 64 wide."""
@@ -109,17 +123,9 @@ class Product:
     out: Buffer
 
     def compute(self) -> None:
-        loop(self.out.shape[1], self._strip, step=self.isa.lanes * self.isa.vectors)
-
-    def _strip(self, column: Value) -> None:
-        done = column.constant(0)
-        for height in TILE_ROWS:
-            stop = done + (self.out.shape[0] - done) / height * height
-            loop(stop, partial(self._tile, height, column), start=done, step=height)
-            done = stop
+        cover(self.out, self.isa, self._tile)
 
     def _tile(self, height: int, column: Value, row: Value) -> None:
-        """The block of the product that fits in registers."""
         isa, rows = self.isa, self.rows
         across = range(0, isa.vectors * isa.lanes, isa.lanes)
         cells = [(i, j) for i in range(height) for j in across]

@@ -43,6 +43,12 @@ def _load(source: Buffer, at: Value | int = 0, size: int = GROUP) -> list[Value]
     return [source.load(at + lane, LANES) for lane in range(0, size, LANES)]
 
 
+def _each(function: Callable[[Value], Value], source: Buffer, at: Value | int = 0) -> list[Value]:
+    """`function` of a group. Two vectors go as one, which AVX-512 takes in one instruction."""
+    pairs = [function(source.load(at + lane, 2 * LANES)) for lane in range(0, GROUP, 2 * LANES)]
+    return [pair.take(range(start, start + LANES)) for pair in pairs for start in (0, LANES)]
+
+
 def _mean(source: Buffer, summed: Callable[[list[Value]], Value]) -> Value:
     """Over a whole row, of which `summed` adds up one group at a time."""
 
@@ -56,6 +62,28 @@ def _mean(source: Buffer, summed: Callable[[list[Value]], Value]) -> Value:
 @traced
 def multiply(rows: Rows, panels: Panels, bias: Buffer, out: Buffer) -> None:
     Product(products.host_instructions(), GROUP, rows, panels, bias, out).compute()
+
+
+@traced
+def multiply_floats(rows: Buffer, columns: Buffer, bias: Buffer, out: Buffer) -> None:
+    """`out = rows @ columns + bias`, with nothing quantised."""
+    isa = products.host_instructions()
+    across = range(0, isa.vectors * isa.lanes, isa.lanes)
+
+    def tile(height: int, column: Value, row: Value) -> None:
+        cells = [(i, j) for i in range(height) for j in across]
+
+        def add(k: Value, *sums: Value) -> list[Value]:
+            return [
+                columns[k].load(column + j, isa.lanes).times_plus(rows[row + i].load(k), before)
+                for before, (i, j) in zip(sums, cells, strict=True)
+            ]
+
+        biases = [bias.load(column + j, isa.lanes) for _, j in cells]
+        for value, (i, j) in zip(loop(columns.shape[0], add, biases), cells, strict=True):
+            out[row + i].store(column + j, value)
+
+    products.cover(out, isa, tile)
 
 
 @traced
@@ -91,7 +119,7 @@ def store_normed(source: Buffer, gain: Buffer, shift: Buffer, rows: Rows, row: V
 
 @traced
 def store_gelu(source: Buffer, rows: Rows, row: Value, group: Value) -> None:
-    products.store_row_group([_gelu(x) for x in _load(source)], rows, row, group)
+    products.store_row_group(_each(_gelu, source), rows, row, group)
 
 
 @traced
@@ -110,9 +138,11 @@ def store_softmax(scores: Buffer, rows: Rows, row: Value) -> Value:
     peaks = loop(scores.shape[0], highest, _load(scores, size=4 * LANES), step=4 * LANES)
     shift = reduce(Value.maximum, peaks).fold(Value.maximum) * -LOG2_E
 
+    def power(score: Value) -> Value:
+        return _exp2(score.times_plus(LOG2_E, shift).maximum(NEGLIGIBLE))
+
     def store(group: Value, before: Value) -> list[Value]:
-        exponents = [x.times_plus(LOG2_E, shift) for x in _load(scores, group * GROUP)]
-        powers = [_exp2(x.maximum(NEGLIGIBLE)) for x in exponents]
+        powers = _each(power, scores, group * GROUP)
         products.store_row_group(powers, rows, row, group)
         return [before + total(powers)]
 
