@@ -11,11 +11,11 @@ from zipfile import ZipFile
 import torch
 from torch import Tensor
 
-from whisperdec.drafts import drafting
 from whisperdec.errors import ModelError, WhisperdecError
 from whisperdec.model import hub
 from whisperdec.model.checkpoint import Readable, read_tensors
 from whisperdec.model.int8.backend import quantize_layer
+from whisperdec.outputs import writing
 
 LAYOUT_VERSION = 2
 """Raise this when names, codes or scales change, so that old files are passed over."""
@@ -29,7 +29,7 @@ def int8_weights(checkpoint: Readable) -> dict[str, Tensor]:
     weights = {name: t for part in checkpoint.parts() for name, t in _convert(part).items()}
     # With no home, or a read-only or full disk, we only lose time, at each start.
     with suppress(OSError, RuntimeError, WhisperdecError):
-        with drafting(path := _cache_path(checkpoint)) as draft:
+        with writing(path := _cache_path(checkpoint), replaces=lambda _: True) as draft:
             # Unlike safetensors, torch's format aligns each tensor to a cache line.
             torch.save(weights, draft)
         return _read(path)
