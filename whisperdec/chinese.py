@@ -84,12 +84,8 @@ class Orthography:
         if (text := self.text(found.text, found.language)) == found.text:
             return found
         words = tuple(self.words(found.words, found.language))
-        return replace(found, text=text, words=words, tokens=self._tokens(text, found.tokens))
-
-    def _tokens(self, text: str, old: Sequence[int]) -> tuple[int, ...]:
-        """The tokens of `text`, between the timestamps that `old` opens and closes with."""
-        places = [place for place, token in enumerate(old) if token < self.tokenizer.special.eot]
-        return *old[: places[0]], *self.tokenizer.encode(text), *old[places[-1] + 1 :]
+        tokens = self.tokenizer.in_place_of(found.tokens, text)
+        return replace(found, text=text, words=words, tokens=tokens)
 
 
 def convert(text: str, characters: Characters) -> str:

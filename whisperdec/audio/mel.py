@@ -23,6 +23,12 @@ def window_mel(samples: Tensor, bins: int) -> Tensor:
     return compress(functional.pad(power, (0, WINDOW_FRAMES - power.shape[1])), power.max())
 
 
+def excerpt(mel: Tensor, kept: Tensor) -> Tensor:
+    """A window's mel with only the `kept` frames, and then silence."""
+    silence = compress(mel.new_zeros(()), 10 ** (4 * mel.max() - 4))
+    return torch.cat([mel[:, kept], silence.expand(len(mel), WINDOW_FRAMES - len(kept))], dim=1)
+
+
 def mel_power(samples: Tensor, bins: int) -> Tensor:
     """[bins, one frame for each 10 ms]"""
     window = torch.hann_window(FFT_SIZE, device=samples.device)

@@ -5,7 +5,7 @@ of their own, so that later stages can give them a second opinion.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,9 @@ FULL_PAUSE = frames(0.6)
 WORD_GAP = frames(0.2)
 LATE_CUT_BONUS = 0.3
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
+SHORTEST_LEAD, LONGEST_LEAD = frames(1.2), frames(2.5)
+"""How much of a window the next one hears again, unless a `SENTENCE_PAUSE` parts them."""
+SENTENCE_PAUSE = frames(0.7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,15 @@ class Window:
     samples: Floats
     voice: Floats
     """The probability of speech in each frame."""
+    lead: int = 0
+    """Frames at the start that are only context: their words belong to the window before."""
+    overlapped: bool = False
+    """Whether the next window has such a lead-in."""
+
+    @property
+    def own(self) -> "Window":
+        """Without the lead-in."""
+        return self.part(self.lead) if self.lead else self
 
     @property
     def start(self) -> float:
@@ -99,7 +111,8 @@ class Window:
     def part(self, start: int, stop: int | None = None) -> "Window":
         """The window from one frame up to another."""
         samples = self.samples[start * FRAME : None if stop is None else stop * FRAME]
-        return Window(self.offset + start * FRAME, samples, self.voice[start:stop])
+        lead = max(self.lead - start, 0)
+        return Window(self.offset + start * FRAME, samples, self.voice[start:stop], lead)
 
     def after(self, first: "Window") -> "Window":
         """What is left without its `first` part, which may end within a frame."""
@@ -111,7 +124,8 @@ class Window:
         return _best_cut(self, (frames(seconds) + len(self.voice)) // 2, len(self.voice))
 
     def halves(self) -> tuple["Window", "Window"]:
-        cut = _best_cut(self, len(self.voice) // 4, len(self.voice) * 3 // 4)
+        quarter = (len(self.voice) - self.lead) // 4
+        cut = _best_cut(self, self.lead + quarter, len(self.voice) - quarter)
         return self.part(0, cut), self.part(cut)
 
 
@@ -121,15 +135,19 @@ def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 def cut_windows(
-    blocks: Iterable[Floats], offset: int = 0, device: torch.device = CPU
+    blocks: Iterable[Floats], offset: int = 0, device: torch.device = CPU, overlap: bool = False
 ) -> Iterator[Window]:
-    """The windows of audio that begins `offset` samples into its recording."""
+    """The windows of audio that begins `offset` samples into its recording.
+
+    With `overlap`, a window that may begin within a sentence has a lead-in.
+    """
     detector, source = Detector(device), iter(blocks)
     rest = Window(offset, np.empty(0, np.float32), np.empty(0, np.float32))
     while len((rest := _filled(rest, source, detector)).samples):
-        cut = _first_cut(rest.part(0, LOOKAHEAD))
-        yield rest.part(0, cut)
-        rest = rest.part(cut)
+        cut = _first_cut(ahead := rest.part(0, LOOKAHEAD))
+        lead = _lead(ahead, cut) if overlap else 0
+        yield replace(rest.part(0, cut), overlapped=bool(lead))
+        rest = replace(rest.part(cut - lead), lead=lead)
 
 
 def _filled(rest: Window, blocks: Iterator[Floats], detector: Detector) -> Window:
@@ -140,7 +158,18 @@ def _filled(rest: Window, blocks: Iterator[Floats], detector: Detector) -> Windo
     samples = np.concatenate(parts)
     fresh = samples[len(rest.voice) * FRAME : wanted]
     voice = np.concatenate([rest.voice, detector(fresh)]) if len(fresh) else rest.voice
-    return Window(rest.offset, samples, voice)
+    return replace(rest, samples=samples, voice=voice)
+
+
+def _lead(ahead: Window, cut: int) -> int:
+    """How many frames before a cut the next window should begin."""
+    starts, ends = ahead.speech.T
+    spoke = ends[starts < cut].max(initial=0).item()
+    speaks = starts[ends > cut].min(initial=len(ahead.voice) + SENTENCE_PAUSE).item()
+    end = min(spoke, cut)
+    if speaks - spoke >= SENTENCE_PAUSE or end - LONGEST_LEAD < ahead.lead:
+        return 0
+    return cut - _best_cut(ahead, end - LONGEST_LEAD, end - SHORTEST_LEAD)
 
 
 def _first_cut(ahead: Window) -> int:

@@ -40,20 +40,18 @@ class Repetition:
     eot: int
     known: int = 0
     """Tokens at the start that were really spoken, however they repeat."""
+    shortest: int = LOOP_TOKENS
 
     def __call__(self, tokens: Sequence[int]) -> str | None:
-        return (
-            REPETITION
-            if surplus_tokens([t for t in tokens[self.known :] if t < self.eot])
-            else None
-        )
+        text = [token for token in tokens[self.known :] if token < self.eot]
+        return REPETITION if surplus_tokens(text, self.shortest) else None
 
 
-def surplus_tokens(text: Sequence[int]) -> int:
+def surplus_tokens(text: Sequence[int], shortest: int = LOOP_TOKENS) -> int:
     """If `text` ends in a loop, how many of its tokens come after the first copy."""
     for period in range(1, len(text) // LOOP_COPIES + 1):
         if text[-1] == text[-1 - period]:
-            length = max(LOOP_COPIES * period, LOOP_TOKENS)
+            length = max(LOOP_COPIES * period, shortest)
             if length <= len(text) and text[period - length :] == text[-length:-period]:
                 return length - period
     return 0

@@ -19,6 +19,7 @@ from whisperdec.timing.words import FOCUSED, UNFOCUSED, Spoken
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
 LIKELY_WORD, VERY_LIKELY_WORD = 0.3, 0.7
+LONE_WORD = 0.45
 CONVINCING_WORDS = 3
 """So many different words, focused and likely, are speech whatever the detector says."""
 CONVINCING_LANGUAGE = 0.75
@@ -70,6 +71,14 @@ def someone_speaks(heard: Detected, words: Sequence[Spoken], impression: Impress
         impression.confidence >= CONVINCING_LANGUAGE
         and any(word.probability >= VERY_LIKELY_WORD for word in clear)
     )
+
+
+def worth_decoding(impression: Impression) -> bool:
+    return impression.confidence >= CONVINCING_LANGUAGE
+
+
+def is_a_lone_word(words: Sequence[Spoken], impression: Impression) -> bool:
+    return any(word.probability >= LONE_WORD for word in _clear(words))
 
 
 def is_a_guess(attempt: Attempt, impression: Impression) -> bool:

@@ -7,9 +7,12 @@ from functools import cached_property, partial
 from itertools import islice
 from statistics import fmean
 
+import numpy as np
 import torch
 
-from whisperdec.audio.mel import window_mel
+from whisperdec.audio.detector import FRAME
+from whisperdec.audio.mel import excerpt, window_mel
+from whisperdec.audio.pauses import audible
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.slot import Slot
 from whisperdec.model.config import AUDIO_POSITIONS
@@ -17,8 +20,9 @@ from whisperdec.model.thrift import EXACT, Thrift, safe_thrift
 from whisperdec.pipeline.encodings import FORGETFUL, Encodings
 from whisperdec.pipeline.prompting import Impression, Prompter
 from whisperdec.timing.attention import attention_to_audio
-from whisperdec.timing.voice import Voice, frame_count
+from whisperdec.timing.voice import FRAME_SAMPLES, Voice, frame_count
 from whisperdec.timing.words import Spoken, time_words
+from whisperdec.tokenizer import TIMESTAMP_STEP
 
 
 class Hearing:
@@ -28,13 +32,23 @@ class Hearing:
         self, window: Window, slot: Slot, prompter: Prompter, encodings: Encodings = FORGETFUL
     ) -> None:
         self.window, self.slot, self.prompter = window, slot, prompter
-        self._encodings, self._frames = encodings, frame_count(window)
+        self._encodings = encodings
+        middles = (np.arange(frame_count(window)) + 0.5) * FRAME_SAMPLES
+        heard = audible(window).take(middles.astype(int) // FRAME, mode="clip")
+        self._kept = np.flatnonzero(heard)
+        """The 20 ms frames that are encoded. The model's clock counts only these."""
+        self._frames = len(self._kept)
         merge = prompter.options.preset != "accurate"
         self._encode(safe_thrift(slot.network.config, self._frames, merge))
 
     def of(self, window: Window) -> "Hearing":
         """Move on to another window in the same slot."""
         return Hearing(window, self.slot, self.prompter)
+
+    def model_time(self, seconds: float) -> float:
+        """A time in the window, as the model would write it."""
+        frame = min(round(seconds / TIMESTAMP_STEP), frame_count(self.window))
+        return seconds - (frame - int(self._kept.searchsorted(frame))) * TIMESTAMP_STEP
 
     @cached_property
     def impression(self) -> Impression:
@@ -57,7 +71,9 @@ class Hearing:
             chances = map(math.exp, self.slot.logprobs(reading, text, among=special.eot))
             words = [replace(w, probability=fmean(islice(chances, len(w.tokens)))) for w in words]
         attention = attention_to_audio(self.slot, self._counts, reading.queries, self._frames)
-        return time_words(words, attention, self.voice)
+        where = np.zeros((len(text), frame_count(self.window)), np.float32)
+        where[:, self._kept] = attention.where
+        return time_words(words, attention._replace(where=where), self.voice)
 
     def _encode(self, thrift: Thrift) -> None:
         network = self.slot.network
@@ -66,7 +82,9 @@ class Hearing:
             torch.as_tensor(self.window.samples, device=device), network.config.mel_bins
         )
         key = self.window.offset, len(self.window.samples), thrift
-        features = self._encodings.get(key, partial(network.encode, mel, self._frames, thrift))
+        heard = excerpt(mel, torch.from_numpy(2 * self._kept[:, None] + [0, 1]).flatten())
+        features = self._encodings.get(key, partial(network.encode, heard, self._frames, thrift))
         self.slot.listen(features)
-        encoded = features.frames[0].repeat_interleave(features.counts, dim=0)[: self._frames]
+        nearest = self._kept.searchsorted(np.arange(frame_count(self.window)), "right") - 1
+        encoded = features.frames[0, torch.repeat_interleave(features.counts)[nearest.clip(0)]]
         self.voice, self._counts = Voice.of(self.window, mel, encoded), features.counts

@@ -1,13 +1,16 @@
-"""Choosing what to detect a recording's language on, and where it changes."""
+"""A recording's language: what it is detected on, how windows vote, and where it changes."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from whisperdec.audio.windows import LONGEST, Window, frames
 from whisperdec.pipeline.evidence import Detected, detected
+from whisperdec.pipeline.prompting import Impression
 
 ENOUGH_SPEECH = 8.0
 """Seconds from which a language can be told."""
@@ -17,6 +20,43 @@ SWITCH_PAUSE = frames(0.3)
 SHORTEST_STRETCH = frames(1.0)
 SWITCH_COST = 6.0
 """In log-probability times seconds of speech, so that a short stretch needs strong evidence."""
+
+SURE, RULED_OUT, ENOUGH_TO_OVERRULE = 0.8, 0.02, 4.0
+"""One window has another language than the rest if it gives that this probability, leaves theirs
+less than the second, and has these seconds of speech."""
+LEAST_SHARE = 0.01
+"""Of a window's vote. Smaller shares are not counted."""
+
+
+@dataclass(frozen=True)
+class Vote:
+    language: str
+    seconds: float
+    """Of speech, weighted by the probability that it is in this language."""
+
+
+Votes = tuple[Vote, ...]
+"""The likeliest language first."""
+
+
+def counted(votes: Votes, chances: dict[str, float], seconds: float) -> Votes:
+    """`votes`, with those of some more speech."""
+    totals, whole = Counter({vote.language: vote.seconds for vote in votes}), sum(chances.values())
+    totals.update({c: seconds * p / whole for c, p in chances.items() if p >= LEAST_SHARE * whole})
+    return tuple(Vote(*each) for each in totals.most_common())
+
+
+def leading(votes: Votes) -> str | None:
+    return votes[0].language if votes else None
+
+
+def overruled(language: str, impression: Impression, window: Window) -> str:
+    """The recording's `language`, unless the window is plainly in another."""
+    chances = impression.languages
+    plain = chances[impression.language] >= SURE and chances[language] < RULED_OUT
+    return (
+        impression.language if plain and window.speech_seconds >= ENOUGH_TO_OVERRULE else language
+    )
 
 
 def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:
@@ -44,7 +84,7 @@ def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Wi
 
 def stretches(window: Window) -> list[Window]:
     """The window, cut wherever a speaker could have changed language."""
-    cuts, spoken = [0], 0
+    cuts, spoken = [0], -window.lead
     for (start, end), (following, _) in pairwise(window.speech.tolist()):
         spoken += end - start
         if following - end >= SWITCH_PAUSE and spoken >= SHORTEST_STRETCH:
@@ -74,7 +114,7 @@ def _joined(windows: list[Window]) -> Window:
         return windows[0]
     samples = np.concatenate([window.samples for window in windows])
     voice = np.concatenate([window.voice for window in windows])
-    return Window(windows[0].offset, samples, voice).part(0, LONGEST)
+    return Window(windows[0].offset, samples, voice, windows[0].lead).part(0, LONGEST)
 
 
 def _trimmed(window: Window) -> Window:

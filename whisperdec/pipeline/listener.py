@@ -1,31 +1,50 @@
 """One window to segments: decode it, check the text against the sound, and mend what is wrong."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 
-from whisperdec.audio.windows import Window
+from whisperdec.audio.windows import FRAME_SECONDS, Window
 from whisperdec.decoding import stopping
 from whisperdec.decoding.request import Job
 from whisperdec.pipeline import evidence
+from whisperdec.pipeline.attempts import SHORTEST_TO_HALVE, Attempts
 from whisperdec.pipeline.evidence import Detected
 from whisperdec.pipeline.hearing import Hearing
+from whisperdec.pipeline.language import overruled
 from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.pipeline.respelling import respelled
-from whisperdec.timing.coverage import uncovered
+from whisperdec.pipeline.token_rates import shortest_loop
+from whisperdec.timing.coverage import hints, uncovered
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
 from whisperdec.transcript import NO_SPEECH, Segment, Skipped
 
-SHORTEST_TO_HALVE = 6.0
-"""Seconds. In less, nobody really says a phrase often enough to look like a loop."""
 SECOND_TRIES = 3
-"""How many times over speech that the text leaves out is decoded again."""
+"""How many doubtful texts in a row may each leave speech to be decoded again."""
+NO_TEXT, MADE_UP, LOOP = "speech without text", "text without speech", "a loop was cut short"
 
 Findings = list[Segment | Skipped]
 Aligner = Callable[[list[Spoken], Hearing, str], list[Spoken]]
 """Gives sharper times to a window's words, in some language."""
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """An attempt at a window, checked against the sound."""
+
+    attempt: Attempt
+    runs_away: bool = False
+    words: list[Spoken] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    gaps: list[Window] = field(default_factory=list)
+    """Where someone speaks and the words leave that out."""
+
+    @property
+    def faults(self) -> tuple[bool, bool, float, int]:
+        left_out = sum(gap.speech_seconds for gap in self.gaps)
+        return self.runs_away, not self.words, left_out, len(self.skipped)
 
 
 @dataclass(frozen=True)
@@ -34,103 +53,128 @@ class Listener:
     aligner: Aligner | None = None
     context: Sequence[int] = ()
     prefix: Sequence[int] = ()
+    detects: bool = False
+    """Whether the language that it is given was only detected, and so can be overruled."""
+    tries: int = SECOND_TRIES
+    again: bool = False
+    """Whether the model has passed over this sound once."""
+    refold: bool = True
 
-    def transcribe(
-        self, hearing: Hearing, language: str | None, tries: int = SECOND_TRIES
-    ) -> Job[Findings]:
+    def transcribe(self, hearing: Hearing, language: str | None) -> Job[Findings]:
         """The window's segments and skipped spans, in order. No `language` means its own."""
-        window, options = hearing.window, self.prompter.options
-        heard, spoken = evidence.detected(window), language or hearing.impression.language
-        if not heard and hearing.impression.no_speech_prob > options.no_speech_threshold:
-            return [_skipped(window, NO_SPEECH)]
-        if heard >= Detected.A_WORD:
-            attempt = yield from self._best_attempt(hearing, spoken)
-        else:
-            attempt = yield from self._attempt(window, spoken, options.temperature, voiced=False)
-        if heard and self._runs_away(attempt) and window.duration >= SHORTEST_TO_HALVE:
-            first, second = window.halves()
-            found = yield from self.transcribe(hearing.of(first), language, tries)
-            return found + (yield from self._in_parts(hearing, [second], language, tries))
+        window, impression = hearing.window, hearing.impression
+        heard, spoken = evidence.detected(window), language or impression.language
+        if self.detects:
+            spoken = overruled(spoken, impression, window)
+        if not heard and impression.no_speech_prob > self.prompter.options.no_speech_threshold:
+            found: Findings = [_skipped(window, NO_SPEECH)]
+            return (yield from self._with_hints(found, hearing, [], language))
 
-        words = hearing.time(self._words(attempt, spoken), spoken)
-        if cut_off := attempt.result.stop_reason == stopping.TOKEN_LIMIT:
-            words = _up_to_last_clause(words)
-        if not evidence.someone_speaks(heard, words, hearing.impression):
-            return [_skipped(window, NO_SPEECH)]
-        if tries < SECOND_TRIES and evidence.is_a_guess(attempt, hearing.impression):
-            return [replace(_skipped(window, "speech without text"), text=_text(words))]
-        words, found = self._checked(words, hearing, spoken, heard)
-        words = respelled(words, hearing, spoken)
-        gaps = list(uncovered(window, words, self._verbatim, cut_off))
-        # An aligner would stretch the words over any speech that they leave out.
-        if self.aligner and words and not gaps:
-            words = self.aligner(words, hearing, spoken)
-        template = attempt.segment(spoken, int(window.start * 100), hearing.impression)
-        phrases = into_phrases(words, self.prompter.special.first_timestamp)
-        found += [into_segment(phrase, window, template) for phrase in phrases]
-        if attempt.result.stop_reason == stopping.REPETITION:
-            found.append(_skipped(window, "a loop was cut short"))
+        draft = yield from self._best_draft(hearing, spoken, heard)
+        if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
+            first, second = window.halves()
+            halved = replace(self, refold=False)
+            found = yield from halved.transcribe(hearing.of(first), language)
+            return found + (yield from halved._in_parts(hearing, [second], language))
+
+        found = [*draft.skipped, *self._segments(draft, hearing, spoken)]
+        tries = self.tries - (not self._is_likely(draft.attempt))
         # With no words, the same audio would only give the same again.
-        if tries and words and attempt.result.stop_reason != stopping.REPETITION:
-            found += yield from self._in_parts(hearing, gaps, language, tries - 1)
+        if tries >= 0 and _own(draft.words, window) and not draft.runs_away:
+            second_try = replace(self, tries=tries, again=True)
+            found += yield from second_try._in_parts(hearing, draft.gaps, language and spoken)
         else:
-            found += [_skipped(gap, "speech without text") for gap in gaps]
-        return sorted(found, key=lambda item: item.start)
+            found += [_skipped(gap, NO_TEXT) for gap in draft.gaps]
+        return (yield from self._with_hints(found, hearing, draft.words, language))
 
     @property
     def _verbatim(self) -> bool:
         return self.prompter.options.task == "transcribe"
 
+    def _is_likely(self, attempt: Attempt) -> bool:
+        return attempt.result.avg_logprob >= self.prompter.options.logprob_threshold
+
     def _in_parts(
-        self, hearing: Hearing, parts: Sequence[Window], language: str | None, tries: int
+        self, hearing: Hearing, parts: Sequence[Window], language: str | None
     ) -> Job[Findings]:
         """Parts that do not begin the transcript, and so have no prefix."""
         found: Findings = []
         for part in parts:
-            found += yield from replace(self, prefix=()).transcribe(
-                hearing.of(part), language, tries
-            )
+            found += yield from replace(self, prefix=()).transcribe(hearing.of(part), language)
         return found
 
-    def _best_attempt(self, hearing: Hearing, language: str) -> Job[Attempt]:
-        """Retry at rising temperatures while that helps, and keep the best."""
-        window, options = hearing.window, self.prompter.options
-        attempts = []
-        for temperature in options.temperatures:
-            attempt = yield from self._attempt(window, language, temperature, voiced=True)
-            if self._runs_away(attempt) and hearing.listen_exactly():
-                attempt = yield from self._attempt(window, language, temperature, voiced=True)
-            attempts.append(attempt)
-            if not self._runs_away(attempt):
-                likely = attempt.result.avg_logprob >= options.logprob_threshold
-                # Once a retry is less likely than what it was to mend, hotter ones only get worse.
-                futile = attempt is not max(attempts, key=self._rank)
-                if (likely or futile) and not attempt.result.failed:
-                    break
-            elif len(attempts) == 1 and window.duration >= SHORTEST_TO_HALVE:
-                break  # Halving ends loops without sampling, and keeps what is really repeated.
-        return max(attempts, key=self._rank)
+    def _with_hints(
+        self, found: Findings, hearing: Hearing, words: Sequence[Spoken], language: str | None
+    ) -> Job[Findings]:
+        """In order, and with the words that are found when each brief sound is heard alone."""
+        for hint in hints(hearing.window, words):
+            alone = hearing.of(hint)
+            spoken = language or alone.impression.language
+            if not evidence.worth_decoding(alone.impression):
+                continue
+            attempt = yield from Attempts(alone, spoken).one(0.0, voiced=False)
+            said = alone.time(self._words(attempt, spoken), spoken)
+            if evidence.is_a_lone_word(said, alone.impression):
+                segments = self._segments(_Draft(attempt, words=said), alone, spoken)
+                found = [*_around(found, segments[0].start, segments[-1].end), *segments]
+        return sorted(found, key=lambda item: item.start)
 
-    def _rank(self, attempt: Attempt) -> tuple[bool, bool, float]:
-        return not self._runs_away(attempt), not attempt.result.failed, attempt.result.avg_logprob
+    def _best_draft(self, hearing: Hearing, language: str, heard: Detected) -> Job[_Draft]:
+        """With the context if that goes well, or else without.
 
-    def _attempt(
-        self, window: Window, language: str, temperature: float, voiced: bool
-    ) -> Job[Attempt]:
-        # Where there may be no speech, a prompt would only leak into the text.
-        prompt = self.prompter.prompt(language, self.context if voiced else ())
-        request = self.prompter.request(prompt, temperature, window.offset, self.prefix)
-        request = replace(
-            request,
-            stop_rules=[stopping.Repetition(self.prompter.special.eot), *request.stop_rules],
-            audio_end=window.duration,
-            speech_end=window.speech_end if voiced else 0.0,
+        The model passes over speech that its context already holds, and fills the time with
+        invention. Where there may be no speech, the context would only leak into the text.
+        """
+        plain, first = (
+            Attempts(hearing, language, (), self.prefix),
+            self.prompter.options.temperature,
         )
-        return self.prompter.attempt(request, (yield request))
+        if heard < Detected.A_WORD:
+            return self._draft(plain, (yield from plain.one(first, voiced=False)), heard)
+        drafts = []
+        if self.context:
+            attempt = yield from replace(plain, context=self.context).one(first)
+            if self._is_likely(attempt) and not attempt.result.failed:
+                drafts.append(self._draft(plain, attempt, heard))
+                if not any(drafts[0].faults):
+                    return drafts[0]
+        drafts.append(self._draft(plain, (yield from plain.best(self.refold)), heard))
+        return min(drafts, key=lambda draft: draft.faults)
 
-    def _runs_away(self, attempt: Attempt) -> bool:
-        too_regular = attempt.compression_ratio > self.prompter.options.compression_ratio_threshold
-        return too_regular or attempt.result.stop_reason == stopping.REPETITION
+    def _draft(self, attempts: Attempts, attempt: Attempt, heard: Detected) -> _Draft:
+        hearing, language, window = attempts.hearing, attempts.language, attempts.hearing.window
+        draft = _Draft(attempt, attempts.runs_away(attempt))
+        if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
+            return draft
+        words = hearing.time(self._words(attempt, language), language)
+        if not evidence.someone_speaks(heard, words, hearing.impression):
+            return replace(draft, skipped=[_skipped(window, NO_SPEECH)])
+        if self.again and evidence.is_a_guess(attempt, hearing.impression):
+            return replace(draft, skipped=[replace(_skipped(window, NO_TEXT), text=_text(words))])
+        words, skipped = self._checked(words, hearing, language, heard)
+        words = respelled(words, hearing, language)
+        cut_off = attempt.result.stop_reason == stopping.TOKEN_LIMIT
+        # A translation can stop where the model fails, in the middle of a sentence.
+        cut_off |= not self._verbatim and bool(words) and not words[-1].ends_clause
+        words = _up_to_last_clause(words) if cut_off else words
+        if attempt.result.stop_reason == stopping.REPETITION:
+            skipped.append(_skipped(window, LOOP))
+        gaps = list(uncovered(window, words, self._verbatim, cut_off))
+        return replace(draft, words=words, skipped=skipped, gaps=gaps)
+
+    def _segments(self, draft: _Draft, hearing: Hearing, language: str) -> list[Segment]:
+        """None of them reaches across the end of the lead-in."""
+        words, window = draft.words, hearing.window
+        # An aligner would stretch the words over any speech that they leave out.
+        if self.aligner and words and not draft.gaps:
+            words = self.aligner(words, hearing, language)
+        template = draft.attempt.segment(language, int(window.start * 100), hearing.impression)
+        seam, own = window.lead * FRAME_SECONDS, _own(words, window)
+        before = [replace(word, end=min(word.end, seam)) for word in words[: len(words) - len(own)]]
+        after = [replace(word, start=max(word.start, seam)) for word in own]
+        stamp = self.prompter.special.first_timestamp
+        phrases = [*into_phrases(before, stamp), *into_phrases(after, stamp)]
+        return [into_segment(phrase, window, template) for phrase in phrases]
 
     def _words(self, attempt: Attempt, language: str) -> list[Spoken]:
         """The attempt's words, without a loop's later copies."""
@@ -138,7 +182,8 @@ class Listener:
         places = [
             place for place, token in enumerate(result.tokens) if token < tokenizer.special.eot
         ]
-        surplus = stopping.surplus_tokens([result.tokens[place] for place in places])
+        text = [result.tokens[place] for place in places]
+        surplus = stopping.surplus_tokens(text, shortest_loop(language))
         tokens = result.tokens[: places[-surplus]] if surplus else result.tokens
         words = into_words(tokens, result.logprobs, tokenizer, language)
         if not any(character.isalnum() for word in words for character in word.text):
@@ -147,7 +192,7 @@ class Listener:
 
     def _checked(
         self, words: list[Spoken], hearing: Hearing, language: str, heard: Detected
-    ) -> tuple[list[Spoken], Findings]:
+    ) -> tuple[list[Spoken], list[Skipped]]:
         """The words that were said, and a record of the others."""
         # Judged in the model's own phrases, lest one word timed astray count as made up.
         phrases = into_phrases(words, self.prompter.special.first_timestamp, pause=math.inf)
@@ -158,14 +203,18 @@ class Listener:
         ]
         if not any(verdicts):
             return words, []
-        dropped: Findings = []
+        dropped = []
         for made_up, pairs in groupby(zip(words, verdicts, strict=True), key=lambda pair: pair[1]):
-            if made_up:
-                run = [word for word, _ in pairs]
+            if made_up and (run := _own([word for word, _ in pairs], hearing.window)):
                 start, end = map(hearing.window.clock, (run[0].start, run[-1].end))
-                dropped.append(Skipped(start, end, "text without speech", _text(run)))
+                dropped.append(Skipped(start, end, MADE_UP, _text(run)))
         # Time the rest afresh, now that nothing crowds it.
         return hearing.time(list(compress(words, (not v for v in verdicts))), language), dropped
+
+
+def _own(words: Sequence[Spoken], window: Window) -> list[Spoken]:
+    """The words that lie mostly after the window's lead-in."""
+    return [word for word in words if word.start + word.end > 2 * window.lead * FRAME_SECONDS]
 
 
 def _up_to_last_clause(words: list[Spoken]) -> list[Spoken]:
@@ -174,9 +223,21 @@ def _up_to_last_clause(words: list[Spoken]) -> list[Spoken]:
     return words[: next((n for n in counts if words[n - 1].ends_clause), -1)]
 
 
+def _around(
+    found: Iterable[Segment | Skipped], start: float, end: float
+) -> Iterator[Segment | Skipped]:
+    """The findings, now that words are known to lie from `start` to `end`."""
+    for item in found:
+        if isinstance(item, Segment) or item.end <= start or end <= item.start:
+            yield item
+        elif not item.text:
+            parts = replace(item, end=start), replace(item, start=end)
+            yield from (part for part in parts if part.start < part.end)
+
+
 def _text(words: Sequence[Spoken]) -> str:
     return "".join(word.text for word in words)
 
 
 def _skipped(window: Window, reason: str) -> Skipped:
-    return Skipped(window.clock(0), window.clock(window.duration), reason)
+    return Skipped(window.own.clock(0), window.clock(window.duration), reason)

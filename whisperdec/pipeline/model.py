@@ -202,7 +202,8 @@ class Model(Engine):
         return plan.aligner.conclude(transcript) if plan.aligner else transcript
 
     def _for_two_passes(self, options: Options) -> Windowed:
-        return replace(self.windowed(replace(options, words=True)), encodings=Encodings())
+        plan = self.windowed(replace(options, words=True))
+        return replace(plan, encodings=Encodings(), overlap=False)
 
     def _heard(
         self, audio: Audio, plan: Windowed, progress: Callable[[float], None] = lambda done: None

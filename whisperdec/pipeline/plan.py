@@ -6,8 +6,9 @@ from typing import Protocol
 
 from whisperdec.audio.chunks import Samples
 from whisperdec.decoding.loop import Work
+from whisperdec.pipeline.language import Vote
 from whisperdec.pipeline.prompting import Prompter
-from whisperdec.transcript import Segment, Skipped, Transcript
+from whisperdec.transcript import Segment, Skipped, Transcript, Word
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Piece:
     """The tokens to prompt the next window with, or None before the first."""
     channel: int | None = None
     trace: tuple[str, ...] = ()
+    votes: tuple[Vote, ...] = ()
+    """For the recording's language, from all windows so far."""
+    overlapped: bool = False
+    """Whether the next window hears the end of this one again."""
+    lead_in: Word | None = None
+    """The last word before this piece, if its window heard that again."""
 
 
 class Plan(Protocol):

@@ -17,6 +17,7 @@ from whisperdec.pipeline import tracing
 from whisperdec.pipeline.ending import Ending
 from whisperdec.pipeline.overlap import read_ahead
 from whisperdec.pipeline.plan import Piece, Plan
+from whisperdec.pipeline.seams import Seams
 from whisperdec.transcript import END_OF_AUDIO, STOP_TEXT, Segment, Skipped, Transcript
 
 
@@ -53,6 +54,7 @@ class Recording:
         self.tasks = deque[tuple[int | None, Future[Piece]]]()
         self._plan, self._options, self._trace = plan, plan.prompter.options, trace
         self._ending = Ending(self._options.stop, plan.prompter.tokenizer)
+        self._seams = Seams(plan.prompter.tokenizer)
         self._segments: list[Segment] = []
         self._skipped: list[Skipped] = []
         self._latest = defaultdict[int | None, Piece](Piece)
@@ -67,11 +69,14 @@ class Recording:
         except AudioError as error:
             self._error = error
             return
+        # Before any reading ahead, which begins after the latest piece.
+        for piece in pieces:
+            self._add(piece, new=False)
+        if self._ending.time is not None:
+            return
         works = self._resources.enter_context(closing(self._all_works()))
         ahead = overlap and not plan.sequential
         self._works = self._resources.enter_context(read_ahead(works)) if ahead else works
-        for piece in pieces:
-            self._add(piece, new=False)
 
     @property
     def has_work(self) -> bool:
@@ -135,7 +140,7 @@ class Recording:
     def _add(self, piece: Piece, new: bool) -> None:
         self._latest[piece.channel] = piece
         self._skipped += [replace(span, channel=piece.channel) for span in piece.skipped]
-        segments = self._keep(self._ending.released(piece.segments), piece.channel)
+        segments = self._keep(self._ending.released(self._seams.released(piece)), piece.channel)
         fraction = None
         if expected := self._audio.expected_duration:
             passes = self._audio.channels if piece.channel else 1

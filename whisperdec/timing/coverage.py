@@ -1,9 +1,12 @@
 """Finding speech that no word covers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from whisperdec.audio.windows import FRAME_SECONDS, Window
+import numpy as np
+
+from whisperdec.audio.windows import FRAME_SECONDS, SPEECH_ENDS, Window, frames, runs
 from whisperdec.timing.words import Spoken
 
 LEFT_OUT_SPEECH = 1.0
@@ -12,6 +15,9 @@ LEFT_OUT_AT_A_CUT = 0.2
 """After text that was cut off, more is known to follow."""
 LEFT_OUT_OF_TRANSLATION = 4.0
 """A translation moves and condenses whole clauses."""
+HINT = SPEECH_ENDS
+APART, HINT_MARGIN = frames(1.0), frames(0.5)
+"""How far from other hints and from words a hint lies, and how much is cut out with it."""
 
 
 def uncovered(
@@ -19,11 +25,32 @@ def uncovered(
 ) -> Iterator[Window]:
     """The parts of the window, between and around `words`, in which someone speaks."""
     usual = LEFT_OUT_SPEECH if verbatim or not words else LEFT_OUT_OF_TRANSLATION
+    for gap in _gaps(window, words):
+        if gap.speech_seconds >= (
+            LEFT_OUT_AT_A_CUT if cut_off and gap.end == window.end else usual
+        ):
+            yield gap
+
+
+def hints(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+    """Excerpts around brief sounds, well apart from `words`, that may each be a word or two.
+
+    In a long window the model passes over these, or loses its place among other noises.
+    """
+    for gap in _gaps(window, words):
+        if gap.speech_seconds >= LEFT_OUT_SPEECH or len(gap.voice) < 2 * APART:
+            continue
+        widened = np.convolve(gap.voice >= HINT, np.ones(2 * HINT_MARGIN + 1), "same") > 0
+        for start, stop in runs(widened).tolist():
+            if start > 0 and stop < len(gap.voice):
+                yield gap.part(start, stop)
+
+
+def _gaps(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+    """The stretches between and around `words`, after the lead-in."""
     edges = [0.0, *(time for word in words for time in (word.start, word.end)), window.duration]
     for start, end in list(pairwise(edges))[::2]:
-        least = LEFT_OUT_AT_A_CUT if cut_off and end == window.duration else usual
-        if end - start >= least:
-            stop = int(end / FRAME_SECONDS) if end < window.duration else None
-            gap = window.part(-int(-start // FRAME_SECONDS), stop)
-            if gap.speech_seconds >= least:
-                yield gap
+        first = max(math.ceil(start / FRAME_SECONDS), window.lead)
+        stop = int(end / FRAME_SECONDS) if end < window.duration else len(window.voice)
+        if (stop - first) * FRAME_SECONDS >= LEFT_OUT_AT_A_CUT:
+            yield window.part(first, stop)

@@ -62,6 +62,11 @@ class Tokenizer:
         data = b"".join(self.token_bytes(token, special=special) for token in tokens)
         return data.decode(errors="replace")
 
+    def in_place_of(self, old: Sequence[int], text: str) -> tuple[int, ...]:
+        """The tokens of `text`, between the timestamps that `old` opens and closes with."""
+        places = [place for place, token in enumerate(old) if token < self.special.eot]
+        return *old[: places[0]], *self.encode(text), *old[places[-1] + 1 :]
+
     def token_bytes(self, token: int, *, special: bool = False) -> bytes:
         """One token's bytes, which may begin or end inside a character."""
         if not 0 <= token < self.special.vocab_size:
