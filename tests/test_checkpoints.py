@@ -71,14 +71,6 @@ def test_an_english_only_model():
             english.transcribe(clip("train"), **options)
 
 
-def test_a_model_with_a_pruned_decoder_refuses_to_translate(folder):
-    (folder / "model.safetensors").symlink_to(hub.locate("tiny") / "model.safetensors")
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"decoder_layers": 2}))
-    with pytest.raises(OptionError, match=r"cannot translate.*large-v3"):
-        whisperdec.load(folder, precision="float32").transcribe(clip("train"), task="translate")
-
-
 def test_a_checkpoint_cannot_run_code(tmp_path):
     class Payload:
         def __reduce__(self):

@@ -22,6 +22,10 @@ EMPTY = Transcript((), None, 0.0)
         (EMPTY.to_srt, "max_lines", "max_line_count"),
         (partial(EMPTY.save, "never.vtt"), "highlight", "highlight_words"),
         (whisperdec.load_tokenizer, "names", "name"),
+        (whisperdec.load, "num_threads", "threads"),
+        (whisperdec.convert, "precison", "precision"),
+        (partial(whisperdec.Model.encode, None), "rate", "sample_rate"),
+        (Transcript.load, "file_path", "path"),
     ],
 )
 def test_an_unknown_keyword_is_named_with_the_likely_one(call, wrong, right):

@@ -52,7 +52,10 @@ class Options(Checked):
         "characters. Default: detected.",
         short="-l",
     )
-    task: Literal["transcribe", "translate"] = option("transcribe", "translate gives English.")
+    task: Literal["transcribe", "translate"] | None = option(
+        None,
+        "translate gives English. Default: transcribe, unless the model was made to translate.",
+    )
     words: bool = option(False, "Give each word its times and probability.")
     preset: Literal["default", "accurate", "reference"] = option(
         "default", "accurate is slower; reference decodes exactly as openai-whisper does."

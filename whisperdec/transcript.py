@@ -6,6 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from whisperdec.declaring import checks_keywords
 from whisperdec.layout import Layout
 
 if TYPE_CHECKING:
@@ -120,6 +121,7 @@ class Transcript:
         write(self, path, layout=Layout(**layout), sound=_sound(audio, sample_rate, audio_track))
 
     @staticmethod
+    @checks_keywords
     def load(path: str | PathLike[str], *, encoding: str | None = None) -> "Transcript":
         """Open a JSON file saved by whisperdec or openai-whisper."""
         from whisperdec.export.json_file import load

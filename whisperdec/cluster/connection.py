@@ -38,7 +38,11 @@ def private() -> Iterator[None]:
 
 @contextmanager
 def pool(
-    address: str | None, workers: int | None, model: str | None, hardware: Hardware, task: str
+    address: str | None,
+    workers: int | None,
+    model: str | None,
+    hardware: Hardware,
+    task: str | None,
 ) -> Iterator["Pool"]:
     """Workers on the cluster at `address`, or else on a private one."""
     with _local(workers or 1, hardware.threads) if address is None else _connected(address):

@@ -18,7 +18,12 @@ from whisperdec.options import Hardware, Options
 
 class Pool:
     def __init__(
-        self, workers: int | None, model: str | None, hardware: Hardware, task: str, same_disk: bool
+        self,
+        workers: int | None,
+        model: str | None,
+        hardware: Hardware,
+        task: str | None,
+        same_disk: bool,
     ) -> None:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         workers, threads, gpus = shares(nodes, workers, hardware)

@@ -28,7 +28,7 @@ class WorkerDied(Exception):
 class Host:
     """The actor. One thread decodes, just as on a single machine, while calls come and go."""
 
-    def __init__(self, model: str | None, hardware: Hardware, task: str) -> None:
+    def __init__(self, model: str | None, hardware: Hardware, task: str | None) -> None:
         self._load = partial(Transcriber, model, hardware, task)
 
     @cached_property

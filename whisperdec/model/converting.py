@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
+from whisperdec.declaring import checks_keywords
 from whisperdec.errors import ModelError, OptionError
 from whisperdec.model import blocks, converted
 from whisperdec.model.checkpoint import Checkpoint
@@ -25,6 +26,7 @@ _SENSITIVE = re.compile(r"embed_tokens|proj_out|v_proj|^encoder.*out_proj")
 """These keep 8 bits in a 4-bit file. Weight for weight, their rounding moves the output most."""
 
 
+@checks_keywords
 def convert(model: str | Path, path: str | Path, *, precision: Precision = "int8") -> Path:
     """Save any model that `load` takes as one file, which loads with no network."""
     if precision not in get_args(Precision):

@@ -24,6 +24,7 @@ from whisperdec.pipeline.plan import Plan
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.pipeline.recording import Input, Recording, Update
 from whisperdec.pipeline.reference import Reference
+from whisperdec.pipeline.traits import Traits
 from whisperdec.pipeline.windowed import Windowed
 from whisperdec.tokenizer import Tokenizer
 
@@ -38,7 +39,7 @@ READERS = 8
 
 class Engine:
     def __init__(
-        self, name: str | Path | None, hardware: Hardware, task: str = "transcribe"
+        self, name: str | Path | None, hardware: Hardware, task: str | None = None
     ) -> None:
         """With no `name`, take the best model for the device and the task."""
         self.device = choose_device(hardware.device)
@@ -56,6 +57,7 @@ class Engine:
         )
         with self.threads.working():
             self.network = self._build(self.precision)
+            self.traits = Traits.of(self.name, self.network, self.tokenizer)
         wav2vec2 = partial(Wav2Vec2, device=self.device, int8=self.precision == "int8")
         self._wav2vec2 = lru_cache(maxsize=1)(wav2vec2)
         self._loops, self._choosing = lru_cache(maxsize=2)(_new_loop), threading.Lock()
@@ -103,11 +105,7 @@ class Engine:
         return self._float32_network if options.preset == "reference" else self.network
 
     def prompter(self, options: Options) -> Prompter:
-        # Turbo and the distilled models lost the skill with their decoder layers.
-        pruned = self.config.decoder_layers < self.config.encoder_layers
-        if options.task == "translate" and (pruned or not self.tokenizer.special.multilingual):
-            raise OptionError(f"{self.name} cannot translate: use small, medium or large-v3")
-        return Prompter(self.tokenizer, options)
+        return Prompter(self.tokenizer, options, self.traits)
 
     def windowed(self, options: Options) -> Windowed:
         prompter = self.prompter(options)

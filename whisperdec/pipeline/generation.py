@@ -12,7 +12,7 @@ from whisperdec.audio.source import Audio
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.request import Job, Result
 from whisperdec.decoding.slot import Slot
-from whisperdec.decoding.stack import build_stack, checked_ids
+from whisperdec.decoding.stack import checked_ids
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.model.config import TEXT_POSITIONS, Config
 from whisperdec.model.network import Features, Network
@@ -87,7 +87,7 @@ def generation(prompter: Prompter, prompt: Prompt, encoded: Encoded, slot: Slot)
         prompter.options.refuse("a prompt without timestamps", "max_initial_timestamp")
     request = replace(
         prompter.request(opening, prompter.options.temperature, forced=forced),
-        stack=build_stack(prompter.options, prompter.tokenizer, timed),
+        stack=prompter.stack_for(timed),
         limit=min(len(forced) + prompter.options.max_tokens, TEXT_POSITIONS - len(opening)),
         audio_end=encoded.duration,
         speech_end=encoded.speech_end,
@@ -103,7 +103,7 @@ def generation(prompter: Prompter, prompt: Prompt, encoded: Encoded, slot: Slot)
 
 def _split(prompter: Prompter, prompt: Prompt, slot: Slot) -> tuple[list[int], list[int]]:
     """The control tokens, and the transcript so far, which processors see as sampled."""
-    special, options = prompter.special, prompter.options
+    special, options = prompter.special, prompter.given
     if isinstance(prompt, str):
         language = prompter.language or prompter.impression(slot).language
         opening = prompter.prompt(language, prompter.context.tokens(None), timed=False)

@@ -16,8 +16,8 @@ from whisperdec.audio.arrays import Array, is_array
 from whisperdec.audio.source import SAMPLE_RATE, Audio, Source
 from whisperdec.audio.windows import Window
 from whisperdec.caption import Caption
+from whisperdec.declaring import checks_keywords
 from whisperdec.decoding.slot import Slot
-from whisperdec.decoding.stack import build_stack
 from whisperdec.decoding.state import Processor
 from whisperdec.errors import AudioError, OptionError
 from whisperdec.options import Hardware, Options
@@ -140,6 +140,7 @@ class Model(Engine):
         return dict(sorted(chances.items(), key=lambda item: -item[1]))
 
     @on_own_threads
+    @checks_keywords
     def encode(self, audio: Source, *, sample_rate: int | None = None) -> Encoded:
         """Run the encoder on up to 30 s, for `generate` to decode as often as you like."""
         with Audio(audio, sample_rate) as opened:
@@ -169,7 +170,7 @@ class Model(Engine):
 
     def default_stack(self, **options: Any) -> list[Processor]:
         """The processors that these options stand for, to change and pass back as `stack`."""
-        return list(build_stack(Options.of(options), self.tokenizer).processors)
+        return list(self.prompter(Options.of(options)).stack_for(timed=True).processors)
 
     @on_own_threads
     def alignment(
@@ -181,12 +182,12 @@ class Model(Engine):
         progress: Callable[[float], None] = lambda done: None,
     ) -> Transcript:
         """What `align` draws on. `progress` is told the fraction that is done."""
-        if options.task != "transcribe" or options.preset == "reference":
+        if options.task == "translate" or options.preset == "reference":
             raise OptionError("align can neither translate nor use the reference preset")
         options.refuse("align", "split_channels", "stop")
         if options.trace:
             outputs.check(Path(options.trace), outputs.Inputs([script.path]))
-        plan = self._for_two_passes(options)
+        plan = self._for_two_passes(replace(options, task="transcribe"))
         with Audio(source, sample_rate, track=options.audio_track) as audio:
             heard = self._heard(audio, plan, lambda done: progress(LISTENING_SHARE * done))
 
@@ -218,6 +219,7 @@ class Model(Engine):
         return cast(Transcript, update.outcome)
 
 
+@checks_keywords
 def load(
     name: str | Path | None = None,
     *,

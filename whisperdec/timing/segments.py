@@ -10,6 +10,7 @@ from whisperdec.audio.windows import Window
 from whisperdec.timing.words import Spoken
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.transcript import SEGMENT_PAUSE, Segment
+from whisperdec.wordbreak import ends_sentence
 
 
 def into_words(
@@ -33,11 +34,18 @@ def into_words(
 def into_phrases(
     words: Sequence[Spoken], first_timestamp: int, pause: float = SEGMENT_PAUSE
 ) -> list[list[Spoken]]:
-    """Break where the model closed a segment, and at pauses longer than `pause`."""
+    """Break where the model closed a segment, and at pauses longer than `pause`.
+
+    Text with no timestamps breaks after its sentences instead.
+    """
+    timed = any(max(word.tokens) >= first_timestamp for word in words)
     phrases: list[list[Spoken]] = []
     for word in words:
         last = phrases[-1][-1] if phrases else None
-        if not last or last.tokens[-1] >= first_timestamp or word.start - last.end > pause:
+        closed = last and (
+            last.tokens[-1] >= first_timestamp if timed else ends_sentence(last.text)
+        )
+        if not last or closed or word.start - last.end > pause:
             phrases.append([])
         phrases[-1].append(word)
     return phrases
