@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -56,7 +57,7 @@ def _names(list_name: str, encoding: str | None) -> list[str]:
     standard = list_name == STANDARD_STREAM
     data = sys.stdin.buffer.read() if standard else read_bytes(Path(list_name))
     # `find` writes each name's own bytes, which need not be text in any one encoding.
-    raw = _lines(data.decode("utf-8-sig", "surrogateescape"))
+    raw = _lines(data.removeprefix(BOM_UTF8).decode(sys.getfilesystemencoding(), "surrogateescape"))
     if not encoding and any(_RAW_BYTE.search(name) and os.path.lexists(name) for name in raw):
         return raw
     return _lines(decoded(data, list_name, encoding))
