@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial, wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TextIO, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from whisperdec.audio.detector import CPU
 from whisperdec.decoding.loop import Loop, Work
@@ -17,6 +17,7 @@ from whisperdec.model.network import Network
 from whisperdec.model.threads import Threads, usable_cores
 from whisperdec.model.wav2vec2.network import Wav2Vec2
 from whisperdec.options import Hardware, Options
+from whisperdec.outputs import NO_INPUTS, open_trace
 from whisperdec.pipeline import schedule
 from whisperdec.pipeline.ctc_aligner import CtcAligner
 from whisperdec.pipeline.live import Live
@@ -122,7 +123,7 @@ class Engine:
     ) -> Generator[Update | None, None, None]:
         path = plan.prompter.options.trace
         with ExitStack() as files:
-            trace = files.enter_context(_open_trace(Path(path))) if path else None
+            trace = files.enter_context(open_trace(Path(path), NO_INPUTS)) if path else None
             recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
             turns = schedule.run(recordings, loop, READERS if self._overlaps else 1)
             yield from loop.threads.driving(turns)
@@ -145,11 +146,6 @@ def on_own_threads(method: Callable[Concatenate[E, P], T]) -> Callable[Concatena
             return method(engine, *arguments, **keywords)
 
     return run
-
-
-def _open_trace(path: Path) -> TextIO:
-    # A file's name can hold a lone surrogate, and this is how JSON escapes one.
-    return path.open("w", encoding="utf-8", errors="backslashreplace")
 
 
 def _new_loop(network: Network, threads: Threads, slots: int | None, lanes: int) -> Loop:
