@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-import torch
-
 from whisperdec.errors import WhisperdecError
+from whisperdec.model.threads import usable_cores
 from whisperdec.options import Hardware
 
 if TYPE_CHECKING:
@@ -53,8 +52,8 @@ def pool(
 
 @contextmanager
 def _local(workers: int, threads: int | None) -> Iterator[None]:
-    # Torch counts real cores, where Ray would count their hyperthreads too.
-    cores = workers * (threads or max(torch.get_num_threads() // workers, 1))
+    # Real cores, where Ray would count their hyperthreads too.
+    cores = workers * (threads or max(usable_cores() // workers, 1))
     with private(), _connected("local", num_cpus=cores, include_dashboard=False):
         yield
 
