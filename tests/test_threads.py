@@ -124,6 +124,36 @@ def test_the_default_count_keeps_within_a_containers_quota(
     assert usable_cores() == 1
 
 
+SPARE_TEAM = """
+import os, signal, subprocess, sys, time, torch
+from whisperdec.model.threads import Threads
+
+def count():
+    return len(os.listdir("/proc/self/task"))
+
+signal.alarm(30)
+torch.set_num_threads(2)
+torch.ones(500, 500).square()
+usual, cores = count() + 1, len(os.sched_getaffinity(0))  # with the thread that watches
+with Threads(2, "cpu").working():
+    loop = f"import os\\nwhile os.getppid() == {os.getpid()}: pass"
+    others = [subprocess.Popen([sys.executable, "-c", loop]) for _ in range(cores)]
+    while count() <= usual + cores:
+        torch.ones(500, 500).square()
+    print("more threads than cores")
+    for other in others:
+        other.kill()
+while count() > usual:
+    time.sleep(0.01)
+print("as before")
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="needs Linux")
+def test_openmp_gets_a_spare_team_only_while_the_machine_is_busy():
+    assert python(SPARE_TEAM) == ["more threads than cores", "as before"]
+
+
 FORKS = """
 import os, signal, sys, threading, torch, whisperdec
 
