@@ -104,7 +104,7 @@ def sharing(
         alone, both, beside = map(median, zip(*times, strict=True))
         ratios = {"Two at once": both / alone, "Beside a busy loop": beside / alone}
         figures = {"Alone, s": alone, **ratios}
-        rows.append({"Interface": name} | {key: f"{value:.2f}" for key, value in figures.items()})
+        rows.append({"Interface": name, **{key: f"{value:.2f}" for key, value in figures.items()}})
     print(report.table(rows))
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial, wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from whisperdec.audio.detector import CPU
 from whisperdec.decoding.loop import Loop, Work
@@ -30,8 +30,7 @@ from whisperdec.pipeline.windowed import Windowed
 from whisperdec.tokenizer import Tokenizer
 
 T = TypeVar("T")
-E = TypeVar("E", bound="Engine")
-P = ParamSpec("P")
+Method = TypeVar("Method", bound=Callable[..., Any])
 Updates = Generator[Update, None, None]
 
 READERS = 8
@@ -137,15 +136,15 @@ class Engine:
         return self._build("float32", cuda_graphs=False)
 
 
-def on_own_threads(method: Callable[Concatenate[E, P], T]) -> Callable[Concatenate[E, P], T]:
+def on_own_threads(method: Method) -> Method:
     """For a method of an engine that uses torch or the network outside the loop."""
 
     @wraps(method)
-    def run(engine: E, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    def run(engine: Engine, /, *arguments: Any, **keywords: Any) -> Any:
         with engine.threads.working():
             return method(engine, *arguments, **keywords)
 
-    return run
+    return cast(Method, run)
 
 
 def _new_loop(network: Network, threads: Threads, slots: int | None, lanes: int) -> Loop:

@@ -4,6 +4,7 @@ The operations act on `words[index]`, in an int64 array, and are sequentially co
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,6 +14,7 @@ from numba.extending import intrinsic
 
 from whisperdec.model.int8.simd import INT64
 
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 _ORDER = "seq_cst"
 _TASK = ir.FunctionType(INT64, [INT64, INT64])
 """From a task's number and the address of its arguments, to 1 if it raised and else 0."""
@@ -22,7 +24,7 @@ yield_cpu = types.ExternalFunction(
 )
 
 
-@intrinsic
+@_intrinsic
 def load(_typing: Any, words: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return builder.load_atomic(_word(context, builder, call, values), _ORDER, align=8)
@@ -30,7 +32,7 @@ def load(_typing: Any, words: Any, index: Any) -> Any:
     return types.int64(words, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def add(_typing: Any, words: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
         return builder.atomic_rmw("add", _word(context, builder, call, values), values[2], _ORDER)
@@ -38,7 +40,7 @@ def add(_typing: Any, words: Any, index: Any, amount: Any) -> Any:
     return types.int64(words, types.int64, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def compare_and_swap(_typing: Any, words: Any, index: Any, old: Any, new: Any) -> Any:
     """Returns whether the word was `old`, and so is now `new`."""
 
@@ -49,7 +51,7 @@ def compare_and_swap(_typing: Any, words: Any, index: Any, old: Any, new: Any) -
     return types.boolean(words, types.int64, types.int64, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def call_task(_typing: Any, function: Any, task: Any, arguments: Any) -> Any:
     """Run one task, given the addresses that `task_addresses` made."""
 

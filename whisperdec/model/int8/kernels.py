@@ -70,7 +70,7 @@ def _quantize(task: int, x: Array, layer: Layer, rows: Rows) -> None:
 @serial
 def quantized(board: Board, x: Array, layer: Layer) -> Rows:
     """`x` as the left operand for `layer`, after its norm."""
-    rows = _new_rows(*x.shape)
+    rows: Rows = _new_rows(*x.shape)
     _quantize(board, _blocks(len(x), ROWS_PER_TASK), x, layer, rows)
     return rows
 
