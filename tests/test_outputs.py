@@ -108,6 +108,10 @@ def test_a_trace_from_python_follows_the_rule(model):
     script = Path("b.txt")
     with pytest.raises(OverwriteError, match="is an input"):
         model.align("b.wav", script, trace=script)
+    with pytest.raises(OverwriteError, match="is an input"):
+        model.transcribe("b.wav", hotwords_file=script, trace=script)
+    with pytest.raises(OverwriteError, match="holds a recording"):
+        model.transcribe("b.wav", trace="a.wav")
     assert script.read_text() == text("weather")
 
 

@@ -17,7 +17,7 @@ from whisperdec.model.network import Network
 from whisperdec.model.threads import Threads, usable_cores
 from whisperdec.model.wav2vec2.network import Wav2Vec2
 from whisperdec.options import Hardware, Options
-from whisperdec.outputs import NO_INPUTS, open_trace
+from whisperdec.outputs import Inputs, open_trace
 from whisperdec.pipeline import schedule
 from whisperdec.pipeline.ctc_aligner import CtcAligner
 from whisperdec.pipeline.live import Live
@@ -120,9 +120,11 @@ class Engine:
     def _turns(
         self, sources: Iterable[Input], sample_rate: int | None, plan: Plan, loop: Loop
     ) -> Generator[Update | None, None, None]:
-        path = plan.prompter.options.trace
+        options, trace = plan.prompter.options, None
         with ExitStack() as files:
-            trace = files.enter_context(open_trace(Path(path), NO_INPUTS)) if path else None
+            if options.trace:
+                inputs = Inputs([options.hotwords_file, *self._checkpoint.sources])
+                trace = files.enter_context(open_trace(Path(options.trace), inputs))
             recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
             turns = schedule.run(recordings, loop, READERS if self._overlaps else 1)
             yield from loop.threads.driving(turns)
