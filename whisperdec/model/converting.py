@@ -18,6 +18,7 @@ from whisperdec.model import blocks, converted
 from whisperdec.model.checkpoint import Checkpoint
 from whisperdec.model.converted import Precision
 from whisperdec.model.reading import is_safetensors
+from whisperdec.model.threads import Threads, usable_cores
 from whisperdec.outputs import Inputs, check, is_text, writing
 from whisperdec.tokenizer import SpecialTokens
 from whisperdec.tokenizer.vocabulary import VOCABULARY_TENSOR, read_vocabulary
@@ -35,7 +36,8 @@ def convert(model: str | Path, path: str | Path, *, precision: Precision = "int8
     output = Path(path).expanduser()
     if str(path).endswith("/") or (output.exists() and not output.is_file()):
         raise OptionError(f"the output must be a regular file, which {path} is not")
-    with writing(output, replaces=_is_replaceable) as draft:
+    threads = Threads(usable_cores(), "cpu")
+    with writing(output, replaces=_is_replaceable) as draft, threads.working():
         checkpoint = Checkpoint.open(model)
         check(output, Inputs(checkpoint.sources), replaces=_is_replaceable)
         tensors = {VOCABULARY_TENSOR: _vocabulary(checkpoint)}
