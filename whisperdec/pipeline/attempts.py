@@ -40,20 +40,25 @@ class Attempts:
         text = prompter.tokenizer.decode(attempt.result.tokens).strip()
         return replace(attempt, compression_ratio=compression_ratio(text))
 
-    def best(self, refold: bool) -> Job[Attempt]:
-        """Retry at rising temperatures while that helps, and keep the best."""
+    def best(self, looped: bool) -> Job[Attempt]:
+        """Retry at rising temperatures while that helps, and keep the best.
+
+        Where the model has `looped` before, on more frames and in a longer window, little helps.
+        """
         options, attempts = self.hearing.prompter.options, []
         for temperature in options.temperatures:
             attempt = yield from self.one(temperature)
-            if self.runs_away(attempt) and refold and self.hearing.listen_exactly():
+            if self.runs_away(attempt) and not looped and self.hearing.listen_closer():
                 attempt = yield from self.one(temperature)
             attempts.append(attempt)
+            # Once a retry is less likely than what it was to mend, hotter ones only get worse.
+            futile = attempt is not max(attempts, key=self._rank)
             if not self.runs_away(attempt):
                 likely = attempt.result.avg_logprob >= options.logprob_threshold
-                # Once a retry is less likely than what it was to mend, hotter ones only get worse.
-                futile = attempt is not max(attempts, key=self._rank)
                 if (likely or futile) and not attempt.result.failed:
                     break
+            elif looped and len(attempts) > 1:
+                break
             elif len(attempts) == 1 and self.hearing.window.own.duration >= SHORTEST_TO_HALVE:
                 break  # Halving ends loops without sampling, and keeps what is really repeated.
         return max(attempts, key=self._rank)

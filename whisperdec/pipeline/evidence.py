@@ -68,17 +68,19 @@ def someone_speaks(heard: Detected, words: Sequence[Spoken], impression: Impress
         case Detected.PERHAPS:
             return bool(clear)
     return _convincing(clear) or (
-        impression.confidence >= CONVINCING_LANGUAGE
+        sounds_like_language(impression)
         and any(word.probability >= VERY_LIKELY_WORD for word in clear)
     )
 
 
-def worth_decoding(impression: Impression) -> bool:
+def sounds_like_language(impression: Impression) -> bool:
     return impression.confidence >= CONVINCING_LANGUAGE
 
 
-def is_a_lone_word(words: Sequence[Spoken], impression: Impression) -> bool:
-    return any(word.probability >= LONE_WORD for word in _clear(words))
+def are_lone_words(words: Sequence[Spoken]) -> bool:
+    """For the text of a brief sound, where nothing else vouches for any word of it."""
+    likely = all(word.probability >= LIKELY_WORD for word in words)
+    return likely and any(word.probability >= LONE_WORD for word in _clear(words))
 
 
 def is_a_guess(attempt: Attempt, impression: Impression) -> bool:

@@ -16,7 +16,7 @@ from whisperdec.audio.pauses import audible
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.slot import Slot
 from whisperdec.model.config import AUDIO_POSITIONS
-from whisperdec.model.thrift import EXACT, Thrift, safe_thrift
+from whisperdec.model.thrift import CAREFUL, EXACT, Thrift, safe_thrift
 from whisperdec.pipeline.encodings import FORGETFUL, Encodings
 from whisperdec.pipeline.prompting import Impression, Prompter
 from whisperdec.timing.attention import attention_to_audio
@@ -39,7 +39,9 @@ class Hearing:
         """The 20 ms frames that are encoded. The model's clock counts only these."""
         self._frames = len(self._kept)
         merge = prompter.options.preset != "accurate"
-        self._encode(safe_thrift(slot.network.config, self._frames, merge))
+        thrift = safe_thrift(slot.network.config, self._frames, merge)
+        self._closer: Thrift | None = EXACT if thrift == CAREFUL else CAREFUL
+        self._encode(thrift)
 
     def of(self, window: Window) -> "Hearing":
         """Move on to another window in the same slot."""
@@ -54,11 +56,12 @@ class Hearing:
     def impression(self) -> Impression:
         return self.prompter.impression(self.slot)
 
-    def listen_exactly(self) -> bool:
-        """Encode again with every frame, unless that is what we have."""
-        if thrifty := len(self._counts) < AUDIO_POSITIONS:
-            self._encode(EXACT)
-        return thrifty
+    def listen_closer(self) -> bool:
+        """Encode again with more frames. Gives False if that has been done, or none are missing."""
+        if possible := self._closer and len(self._counts) < AUDIO_POSITIONS:
+            self._encode(self._closer)
+        self._closer = None
+        return bool(possible)
 
     def time(self, words: Sequence[Spoken], language: str, weigh: bool = False) -> list[Spoken]:
         """With `weigh`, the words also get their probabilities afresh."""

@@ -58,7 +58,8 @@ class Listener:
     tries: int = SECOND_TRIES
     again: bool = False
     """Whether the model has passed over this sound once."""
-    refold: bool = True
+    looped: bool = False
+    """Whether it has looped on this sound before."""
 
     def transcribe(self, hearing: Hearing, language: str | None) -> Job[Findings]:
         """The window's segments and skipped spans, in order. No `language` means its own."""
@@ -73,7 +74,7 @@ class Listener:
         draft = yield from self._best_draft(hearing, spoken, heard)
         if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
             first, second = window.halves()
-            halved = replace(self, refold=False)
+            halved = replace(self, looped=True)
             found = yield from halved.transcribe(hearing.of(first), language)
             return found + (yield from halved._in_parts(hearing, [second], language))
 
@@ -110,11 +111,11 @@ class Listener:
         for hint in hints(hearing.window, words):
             alone = hearing.of(hint)
             spoken = language or alone.impression.language
-            if not evidence.worth_decoding(alone.impression):
+            if not evidence.sounds_like_language(alone.impression):
                 continue
             attempt = yield from Attempts(alone, spoken).one(0.0, voiced=False)
             said = alone.time(self._words(attempt, spoken), spoken)
-            if evidence.is_a_lone_word(said, alone.impression):
+            if evidence.are_lone_words(said):
                 segments = self._segments(_Draft(attempt, words=said), alone, spoken)
                 found = [*_around(found, segments[0].start, segments[-1].end), *segments]
         return sorted(found, key=lambda item: item.start)
@@ -138,7 +139,7 @@ class Listener:
                 drafts.append(self._draft(plain, attempt, heard))
                 if not any(drafts[0].faults):
                     return drafts[0]
-        drafts.append(self._draft(plain, (yield from plain.best(self.refold)), heard))
+        drafts.append(self._draft(plain, (yield from plain.best(self.looped)), heard))
         return min(drafts, key=lambda draft: draft.faults)
 
     def _draft(self, attempts: Attempts, attempt: Attempt, heard: Detected) -> _Draft:

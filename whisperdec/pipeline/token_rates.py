@@ -20,7 +20,7 @@ _RATES = {code: rate for rate, codes in _LANGUAGES_BY_RATE.items() for code in c
 
 WINDOW_TOKENS = 200
 """The text that a window is sized for. With its timestamps, that fills the default limit."""
-LOOP_SECONDS = 3
+LOOP_SECONDS = 2
 
 
 def sized(window: Window, language: str | None) -> list[Window]:

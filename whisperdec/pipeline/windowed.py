@@ -76,8 +76,10 @@ class Windowed:
             prefix = [] if speaks else prefix
 
     def windows(self, blocks: Iterator[Samples]) -> Iterator[Window]:
+        # A translation's words have no sure times, to tell those of the lead-in by.
+        overlap = self.overlap and self.prompter.task == "transcribe"
         for offset, own in clipped(blocks, self.prompter.options.clips):
-            yield from cut_windows(own, offset, self.device, self.overlap)
+            yield from cut_windows(own, offset, self.device, overlap)
 
     def hearer(self, slot: Slot) -> Callable[[Window], Hearing]:
         return partial(Hearing, slot=slot, prompter=self.prompter, encodings=self.encodings)
