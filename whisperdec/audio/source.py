@@ -5,20 +5,24 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import groupby
 from typing import Self, TypeAlias, cast
 
 import numpy as np
 
 from whisperdec.audio.arrays import Array, ArrayReader, is_array
 from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Reader, Samples, peak_of
+from whisperdec.audio.crosstalk import without_crosstalk
 from whisperdec.audio.downmix import Downmixer
 from whisperdec.audio.files import STDIN, Encoded, open_file, size_of
 from whisperdec.audio.links import LinkReader, links_of
+from whisperdec.audio.multichannel import channel_blocks
 from whisperdec.audio.resample import resample
 from whisperdec.audio.tracks import check_track
 from whisperdec.errors import AudioError, OptionError
 
 SAMPLE_RATE = 16_000
+STEREO = 2
 
 # A few bytes can describe years of sound: a script for FFmpeg's tone generator, or an index that
 # lists one packet over and over. Even digital silence in FLAC takes some 20 bytes a second.
@@ -73,7 +77,8 @@ class Audio:
     def blocks(self, channel: int | None = None) -> Iterator[Samples]:
         """Float32 blocks of up to a few seconds, none empty, that join up to the player's clock.
 
-        They hold a mix of all channels, or else `channel` alone, which counts from 1.
+        They hold a mix of all channels that favours speech. Or they hold one `channel`, counted
+        from 1, without what bleeds into it from the others.
         """
         mono = self._mixed() if channel is None else self._channel(channel)
         with self._naming_errors():
@@ -90,17 +95,22 @@ class Audio:
         self.close()
 
     def _mixed(self) -> Iterator[Chunk]:
-        return map(Downmixer(self._notify).mix, self._chunks())
+        downmixer = Downmixer(self._notify)
+        for channels, run in groupby(self._chunks(), key=lambda chunk: len(chunk.samples)):
+            yield from map(downmixer.mix, _ducked(run, channels))
 
     def _channel(self, number: int) -> Iterator[Chunk]:
         if number not in range(1, self.channels + 1):
             raise AudioError(f"it has no channel {number!r}; its last is channel {self.channels}")
         counts = set()
-        for chunk in self._chunks():
-            counts.add(len(chunk.samples))
+        for channels, run in groupby(self._chunks(), key=lambda chunk: len(chunk.samples)):
+            counts.add(channels)
             if len(counts - {0}) > 1:
                 self._notify(CHANNELS_CHANGE)
-            yield chunk.channel(number - 1)
+            # Also where the channel is missing, so that all of them keep the same length.
+            blocks = channel_blocks(run, max(channels, number), SAMPLE_RATE)
+            for samples in without_crosstalk(blocks, number - 1):
+                yield Chunk(samples[None], SAMPLE_RATE)
 
     def _chunks(self) -> Iterator[Chunk]:
         # A decoder that is opened afresh gives the same samples again; one that seeks may not.
@@ -140,6 +150,15 @@ class Audio:
         except (AudioError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
             raise AudioError(f"cannot read {self.name}: {cause}") from error
+
+
+def _ducked(chunks: Iterator[Chunk], channels: int) -> Iterator[Chunk]:
+    if channels <= STEREO:
+        return chunks
+    from whisperdec.audio.ducking import duck  # It needs torch, which other reading does not.
+
+    blocks = duck(channel_blocks(chunks, channels, SAMPLE_RATE))
+    return (Chunk(block, SAMPLE_RATE) for block in blocks)
 
 
 def _name(source: Source) -> str:
