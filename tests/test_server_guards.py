@@ -1,11 +1,16 @@
 """Who is served, the limits, and starting and stopping."""
 
 import io
+import json
 import select
 import socket
 import struct
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 
 import av
 import openai
@@ -25,6 +30,7 @@ from servers import (
     transcripts,
 )
 from speech import RATE, said, silence, words
+from starlette.testclient import TestClient
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -38,7 +44,9 @@ from benchmarks.server_process import (
     wait_until,
 )
 from whisperdec.audio.source import Audio
-from whisperdec.server.uploads import LEAST_BYTES_PER_SECOND
+from whisperdec.server.app import build_app
+from whisperdec.server.settings import Limits
+from whisperdec.server.worker import Worker
 
 pytest_plugins = ["servers"]
 
@@ -183,11 +191,10 @@ def test_long_audio_is_refused_whatever_its_header_says(strict, encode):
     assert refusal(strict.transcribe(file, stream="true")) == (400, "audio_too_long")
 
 
-def test_a_file_too_small_to_suspect_is_stopped_at_the_limit(strict):
+def test_a_small_file_with_a_false_length_is_stopped_at_the_limit(strict):
     file = muxed(silence(MAX_DURATION + 5), "webm", "libopus")
     at = file.index(b"\x44\x89\x88") + 3  # its duration in milliseconds
     file = file[:at] + struct.pack(">d", 2000) + file[at + 8 :]
-    assert len(file) < MAX_DURATION * LEAST_BYTES_PER_SECOND
     assert refusal(strict.transcribe(file)) == (400, "audio_too_long")
 
 
@@ -224,6 +231,59 @@ def test_dripping_is_stalling(strict):
         else:
             pytest.fail("it was never dropped")
         assert refusal(reply_on(sock)) == (408, "upload_stalled")
+
+
+def test_a_file_that_is_slow_to_read_holds_up_nobody(model, monkeypatch):
+    reading, released = threading.Event(), threading.Event()
+
+    def blocks(audio, channel=None, real=Audio.blocks):
+        for block in real(audio, channel):
+            if not block.any():
+                reading.set()
+                assert released.wait(60)
+            yield block
+
+    with closing(Worker(lambda: model)) as worker, ThreadPoolExecutor() as others:
+        monkeypatch.setattr(Audio, "blocks", blocks)
+        app = build_app(worker, Limits(), None, set())
+        with closing(TestClient(app, "http://localhost")) as client:
+            post = partial(client.post, TRANSCRIPTIONS, headers=FORM)
+            slow = others.submit(post, content=form(encoded(silence(1))))
+            assert reading.wait(60)
+            quick = post(content=form(TRAIN.read_bytes()))
+            released.set()
+            assert slow.result().status_code == 200
+    assert words(quick.json()["text"]) == said("train")
+
+
+@pytest.mark.parametrize(
+    ("hints", "why"),
+    [
+        ({"keywords": [0] * 10**6}, "commas and brackets"),
+        ({"prompt": "x" * 10**6}, "65536 characters"),
+        ({"keywords": ["x" * 99] * 1000}, "65536 characters"),
+    ],
+)
+def test_an_event_cannot_cost_far_more_than_its_size(server, hints, why):
+    session = {"audio": {"input": {"transcription": hints}}}
+    with connect(f"ws://{HOST}:{server.port}/v1/realtime") as live:
+        live.recv()
+        live.send(json.dumps({"type": "session.update", "session": session}))
+        assert why in json.loads(live.recv())["error"]["message"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process")
+def test_a_full_disk_is_the_servers_fault():
+    import resource
+
+    with serving("tiny") as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (300_000, 300_000))
+        # These run out of room as they arrive, as they are copied, and as they are decoded.
+        for seconds in 60, 20, 7:
+            assert refusal(server.transcribe(long_file(seconds))) == (507, "disk_full")
+        assert words(server.transcribe(TRAIN.read_bytes()).json["text"]) == said("train")
+        assert server.log.read_text().count("No room for an upload") == 3
+        wait_until(lambda: not server.open_files())
 
 
 # Stopping

@@ -3,18 +3,18 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from whisperdec.pipeline.recording import Update
 from whisperdec.server import page, replies, uploads
-from whisperdec.server.forms import Form
+from whisperdec.server.forms import MAX_FIELD_BYTES, Form
 from whisperdec.server.guard import Guard
 from whisperdec.server.metrics import Metrics
 from whisperdec.server.problems import Problem, problem_of
@@ -24,8 +24,6 @@ from whisperdec.server.settings import Limits
 from whisperdec.server.worker import Job, Worker
 from whisperdec.transcript import Transcript
 
-MAX_FIELD_BYTES = 2**16
-
 
 def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Session]) -> FastAPI:
     """`sessions` is kept up to date with the realtime sessions that are open."""
@@ -34,19 +32,21 @@ def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Ses
     app.add_middleware(Guard, key, {"/health", *page.FILES}, limits, metrics)
     app.add_exception_handler(HTTPException, _refuse)
 
-    @asynccontextmanager
     async def transcribing(
         request: Request, task: str, words: bool = False
-    ) -> AsyncIterator[tuple[AsyncIterator[Update], Form]]:
-        """The upload is closed on leaving, so wait for at least the first update."""
+    ) -> tuple[AsyncIterator[Update], Form]:
         async with request.form(max_files=1, max_part_size=MAX_FIELD_BYTES) as data:
             form = Form.of(data)
             words |= form.needs_words
             options = form.options(task=task, temperature=form.temperature, words=words)
-            steps = uploads.updates(worker.model, form.file, options, limits.max_duration)
-            job = worker.start(steps)
-            request.state.watcher = asyncio.create_task(_cancel_when_over(job, request))
-            yield counted(job), form
+            over = request.state.over = asyncio.create_task(_until_over(request))
+            steps = uploads.updates(
+                worker.model, form.file.file, options, limits.max_duration, over.done
+            )
+            await run_in_threadpool(next, steps)
+        job = worker.start(steps)
+        over.add_done_callback(lambda _: job.cancel())
+        return counted(job), form
 
     async def counted(job: Job[Update]) -> AsyncIterator[Update]:
         async for update in job:
@@ -56,18 +56,18 @@ def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Ses
 
     @app.post("/v1/audio/transcriptions")
     async def transcriptions(request: Request) -> Response:
-        async with transcribing(request, "transcribe") as (updates, form):
-            return await replies.reply(updates, form, "transcribe")
+        updates, form = await transcribing(request, "transcribe")
+        return await replies.reply(updates, form, "transcribe")
 
     @app.post("/v1/audio/translations")
     async def translations(request: Request) -> Response:
-        async with transcribing(request, "translate") as (updates, form):
-            return await replies.reply(updates, form, "translate")
+        updates, form = await transcribing(request, "translate")
+        return await replies.reply(updates, form, "translate")
 
     @app.post("/page/transcript")
     async def page_transcript(request: Request) -> Response:
-        async with transcribing(request, "transcribe", words=True) as (updates, _):
-            return await replies.event_stream(page.events(updates))
+        updates, _ = await transcribing(request, "transcribe", words=True)
+        return await replies.event_stream(page.events(updates))
 
     @app.websocket("/v1/realtime")
     async def realtime(socket: WebSocket) -> None:
@@ -106,11 +106,10 @@ def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Ses
     return app
 
 
-async def _cancel_when_over(job: Job[Update], request: Request) -> None:
+async def _until_over(request: Request) -> None:
     """ASGI reports a disconnect both when the client leaves and when the reply is complete."""
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    job.cancel()
 
 
 async def _send_file(file: Traversable, kind: str, request: Request) -> Response:

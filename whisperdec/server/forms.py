@@ -8,6 +8,7 @@ from starlette.datastructures import FormData, UploadFile
 from whisperdec.options import Options
 from whisperdec.server.problems import NO_SPEAKERS
 
+MAX_FIELD_BYTES = 2**16
 SUBTITLES = ("srt", "vtt")
 _LISTS = ("keywords", "languages", "timestamp_granularities")
 
@@ -33,6 +34,14 @@ class Hints(Strict):
         if self.language and self.languages:
             raise ValueError("give language or languages, not both")
         return self
+
+    @field_validator("language", "languages", "keywords", "prompt")
+    @classmethod
+    def _is_short(cls, value: str | list[str] | None) -> str | list[str] | None:
+        """These are tokenized on the model's thread."""
+        if len("".join(value or "")) > MAX_FIELD_BYTES:
+            raise ValueError(f"it may have up to {MAX_FIELD_BYTES} characters")
+        return value
 
     def options(self, **others: Any) -> Options:
         return Options(

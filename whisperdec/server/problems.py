@@ -1,6 +1,8 @@
 """Every failure in the shape of OpenAI's errors."""
 
+import errno
 import logging
+from tempfile import gettempdir
 
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
@@ -22,6 +24,7 @@ REASONS = {
 }
 """Why the parameters of OpenAI's that we refuse cannot be honoured."""
 
+_LOG = logging.getLogger("uvicorn.error")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -48,6 +51,11 @@ def problem_of(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case AudioError(__cause__=OSError() as cause):  # Only our own files can fail so.
+            return problem_of(cause)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            _LOG.error("No room for an upload in %s: %s", gettempdir(), error.strerror)
+            return Problem("the server has no room for the file: try again later", 507, "disk_full")
         case AudioError():
             message = f"cannot read the file: {error.__cause__ or error}"
             return Problem(message, code="invalid_audio", param="file")
@@ -61,7 +69,7 @@ def problem_of(error: Exception) -> Problem:
             return problem
         case ClientDisconnect():
             return Problem("the client has left", 499)  # Only the metrics see it.
-    logging.getLogger("uvicorn.error").error("A request failed", exc_info=error)
+    _LOG.error("A request failed", exc_info=error)
     return Problem("the server failed; its log has the cause", 500)
 
 

@@ -31,6 +31,8 @@ from whisperdec.server.worker import Worker
 SHORTEST_COMMIT = 0.1
 PIECE_BYTES = 2**18
 """One event can hold half an hour, so it is fed in pieces."""
+MAX_SEPARATORS = 10_000
+"""Each value of an event costs a kilobyte if it is wrong, and may take two bytes to send."""
 BUFFER, TRANSCRIPTION = "input_audio_buffer", "conversation.item.input_audio_transcription"
 
 
@@ -93,10 +95,10 @@ class Session:
 
     async def _read(self) -> tuple[Problem, int | None]:
         """Returns why the server ends the session, and the code to close with."""
-        while not self._stopping and (text := await self._receive()) is not None:
+        while not self._stopping and (data := await self._receive()) is not None:
             event = None
             try:
-                event = _Event.model_validate_json(text)
+                event = _parse(data)
                 await self._handler(event)()
             except (Problem, ValueError) as error:
                 problem = problem_of(error)
@@ -110,7 +112,7 @@ class Session:
         message = f"no event came for {self._limits.idle_timeout:g} seconds"
         return Problem(message, code="idle_timeout"), WS_1008_POLICY_VIOLATION
 
-    async def _receive(self) -> str | None:
+    async def _receive(self) -> bytes | None:
         try:
             async with asyncio.timeout(self._limits.idle_timeout) as self._waiting:
                 message = await self._socket.receive()
@@ -120,7 +122,7 @@ class Session:
             self._waiting = None
         if message["type"] == "websocket.disconnect":
             raise ClientDisconnect
-        return message.get("text") or message.get("bytes") or ""
+        return message.get("bytes") or (message.get("text") or "").encode()
 
     def _handler(self, event: _Event) -> Callable[[], Awaitable[None]]:
         match event:
@@ -262,6 +264,13 @@ class Session:
 
     async def _send(self, kind: str, **fields: Any) -> None:
         await self._socket.send_json({"type": kind, "event_id": _new_id("event"), **fields})
+
+
+def _parse(data: bytes) -> _Event:
+    if sum(map(data.count, b",[{")) > MAX_SEPARATORS:
+        message = f"an event may have up to {MAX_SEPARATORS} commas and brackets"
+        raise Problem(message, code="invalid_event")
+    return _Event.model_validate_json(data)
 
 
 def _set_pause(live: Live, config: Config) -> None:

@@ -1,14 +1,16 @@
 """An uploaded file on its way through the model, held to the limit on its length."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import chain
+from dataclasses import replace
+from typing import IO
 
-from starlette.datastructures import UploadFile
+import numpy as np
+from starlette.requests import ClientDisconnect
 
 from whisperdec.audio.chunks import Samples
 from whisperdec.audio.source import SAMPLE_RATE, Audio
-from whisperdec.errors import AudioError
 from whisperdec.options import Options
 from whisperdec.pipeline.model import Model
 from whisperdec.pipeline.recording import Update
@@ -16,23 +18,32 @@ from whisperdec.server.problems import Problem
 from whisperdec.server.worker import Pace, Steps
 
 LONG_SECONDS = 90
-LEAST_BYTES_PER_SECOND = 1000
-"""Of speech in practice. Anything smaller with a false header is caught while it is transcribed."""
+BLOCK_BYTES = 2**18
 
 
-class _Limited(Audio):
-    def __init__(self, upload: UploadFile, limit: float) -> None:
-        with upload.file:  # `Audio` makes a copy.
-            super().__init__(upload.file)
-        self._limit, self.seconds_read = limit, 0.0
+class _Decoded(Audio):
+    """An upload that is decoded once, into `store`, so that its blocks cost next to nothing."""
+
+    def __init__(
+        self, upload: IO[bytes], store: IO[bytes], limit: float, has_left: Callable[[], bool]
+    ) -> None:
+        with upload:  # `Audio` makes a copy.
+            super().__init__(upload)
+        self._store, length = store, 0
+        with self:
+            check_duration(int(self.expected_duration or 0), limit)  # Headers are a little off.
+            for block in super().blocks():
+                if has_left():
+                    raise ClientDisconnect
+                length += len(block)
+                check_duration(round(length / SAMPLE_RATE, 3), limit)
+                store.write(block.tobytes())
+        self.expected_duration: float = length / SAMPLE_RATE
 
     def blocks(self, channel: int | None = None) -> Iterator[Samples]:
-        check_duration(int(self.expected_duration or 0), self._limit)  # Headers are a little off.
-        self.seconds_read = 0.0
-        for block in super().blocks(channel):
-            self.seconds_read += len(block) / SAMPLE_RATE
-            check_duration(round(self.seconds_read, 3), self._limit)
-            yield block
+        self._store.seek(0)
+        while data := self._store.read(BLOCK_BYTES):
+            yield np.frombuffer(data, np.float32).copy()
 
 
 def check_duration(seconds: float, limit: float) -> None:
@@ -41,18 +52,20 @@ def check_duration(seconds: float, limit: float) -> None:
         raise Problem(message, code="audio_too_long")
 
 
-def updates(model: Model, upload: UploadFile, options: Options, limit: float) -> Steps[Update]:
-    """The last update has the transcript as its outcome."""
-    with _Limited(upload, limit) as audio, closing(model.turns([audio], options)) as turns:
-        # Measuring costs a second decoding, so it is only for files that may well be too long.
-        if not audio.expected_duration or (upload.size or 0) > limit * LEAST_BYTES_PER_SECOND:
-            yield from (None for _ in audio.blocks())
-            audio.expected_duration = audio.seconds_read
-        long = False
-        for update in chain([None], turns):  # A long file gives way before its first window.
-            if update and isinstance(update.outcome, AudioError):
-                raise update.outcome
-            if not long and max(audio.expected_duration, audio.seconds_read) > LONG_SECONDS:
-                long = True
-                yield Pace.LONG
-            yield update
+def updates(
+    model: Model, upload: IO[bytes], options: Options, limit: float, has_left: Callable[[], bool]
+) -> Steps[Update]:
+    """The last update has the transcript as its outcome.
+
+    The first step decodes the file. A file can make that as slow as it likes, so take that step on
+    another thread than the model's.
+    """
+    with tempfile.TemporaryFile() as store:
+        # Mixing surround sound calls the speech detector, and so torch.
+        with replace(model.threads, count=1).working():
+            audio = _Decoded(upload, store, limit, has_left)
+        yield None
+        if audio.expected_duration > LONG_SECONDS:
+            yield Pace.LONG
+        with closing(model.turns([audio], options)) as turns:
+            yield from turns

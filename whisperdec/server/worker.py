@@ -1,6 +1,6 @@
-"""The one thread that touches torch. It takes the requests' generators in turn.
+"""The one thread that runs the model. It takes the requests' generators in turn.
 
-Each further thread would get an OpenMP team of its own, and the teams would fight for the cores.
+The model's own threads already fill the cores, so further ones would only fight them.
 """
 
 import asyncio
@@ -101,6 +101,10 @@ class Worker:
             ready.set_exception(error)
             return
         ready.set_result(None)
+        with self.model.threads.working():  # once, and not at every turn
+            self._serve()
+
+    def _serve(self) -> None:
         for turn in count(1):
             while not (self._short or self._long) or not self._arrivals.empty():
                 if not self._admit():
