@@ -17,6 +17,7 @@ from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.pipeline.respelling import respelled
 from whisperdec.pipeline.token_rates import shortest_loop
 from whisperdec.timing.coverage import hints, uncovered
+from whisperdec.timing.repeats import has_run, recounted
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
 from whisperdec.transcript import NO_SPEECH, Segment, Skipped
@@ -145,9 +146,17 @@ class Listener:
     def _draft(self, attempts: Attempts, attempt: Attempt, heard: Detected) -> _Draft:
         hearing, language, window = attempts.hearing, attempts.language, attempts.hearing.window
         draft = _Draft(attempt, attempts.runs_away(attempt))
+        words = self._words(attempt, language)
+        # What looks like a loop may be a long run of one digit, which the sound can vouch for.
+        whole = self._words(attempt, language, whole=True) if draft.runs_away else words
+        if has_run(whole):
+            timed = hearing.time(whole, language)
+            if counted := recounted(timed, hearing.voice, self.prompter.tokenizer, language):
+                gaps = list(uncovered(window, counted, self._verbatim))
+                return _Draft(attempt, words=counted, gaps=gaps)
         if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
             return draft
-        words = hearing.time(self._words(attempt, language), language)
+        words = hearing.time(words, language)
         if not evidence.someone_speaks(heard, words, hearing.impression):
             return replace(draft, skipped=[_skipped(window, NO_SPEECH)])
         if self.again and evidence.is_a_guess(attempt, hearing.impression):
@@ -177,15 +186,15 @@ class Listener:
         phrases = [*into_phrases(before, stamp), *into_phrases(after, stamp)]
         return [into_segment(phrase, window, template) for phrase in phrases]
 
-    def _words(self, attempt: Attempt, language: str) -> list[Spoken]:
-        """The attempt's words, without a loop's later copies."""
+    def _words(self, attempt: Attempt, language: str, whole: bool = False) -> list[Spoken]:
+        """The attempt's words, without a loop's later copies unless they are wanted `whole`."""
         result, tokenizer = attempt.result, self.prompter.tokenizer
         places = [
             place for place, token in enumerate(result.tokens) if token < tokenizer.special.eot
         ]
         text = [result.tokens[place] for place in places]
         surplus = stopping.surplus_tokens(text, shortest_loop(language))
-        tokens = result.tokens[: places[-surplus]] if surplus else result.tokens
+        tokens = result.tokens[: places[-surplus]] if surplus and not whole else result.tokens
         words = into_words(tokens, result.logprobs, tokenizer, language)
         if not any(character.isalnum() for word in words for character in word.text):
             return []

@@ -6,18 +6,13 @@ decoder reads both spellings whole.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import accumulate, chain, pairwise
-from statistics import fmean
-
-import numpy as np
+from itertools import accumulate, chain
 
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.timing.likeness import Alike, sounding_like
-from whisperdec.timing.segments import into_words
+from whisperdec.timing.segments import in_place_of
 from whisperdec.timing.words import Spoken
-from whisperdec.tokenizer import Tokenizer
 
 MOST_LOOKS = 12
 FOLLOWING_TOKENS = 2
@@ -37,7 +32,7 @@ def respelled(words: list[Spoken], hearing: Hearing, language: str, first: int =
         if taken.isdisjoint(run := range(look.start, look.stop)):
             taken.update(run)
             old = words[look.start : look.stop]
-            new = _in_place_of(old, look.text, logprobs, hearing.prompter.tokenizer, language)
+            new = in_place_of(old, look.text, hearing.prompter.tokenizer, language, logprobs)
             places[look.start : look.stop] = [new, *[[]] * (len(run) - 1)]
     return list(chain(*places))
 
@@ -64,19 +59,3 @@ def _better(
         boost = prompter.options.hotword_boost * look.likeness**2 * (COMMON_SHARE if common else 1)
         if (margin := sum(new) - sum(old) + boost) > 0:
             yield margin, look, new
-
-
-def _in_place_of(
-    old: Sequence[Spoken], text: str, logprobs: list[float], tokenizer: Tokenizer, language: str
-) -> list[Spoken]:
-    """The words of `text`, with the old ones' time and the timestamps around them."""
-    new = into_words(tokenizer.encode(text), logprobs, tokenizer, language)
-    stamp = tokenizer.special.first_timestamp
-    opening, closing = (
-        tuple(t for t in ts if t >= stamp) for ts in (old[0].tokens[:-1], old[-1].tokens[-1:])
-    )
-    new[0] = replace(new[0], tokens=opening + new[0].tokens)
-    new[-1] = replace(new[-1], tokens=new[-1].tokens + closing)
-    spans = pairwise(np.linspace(old[0].start, old[-1].end, len(new) + 1).tolist())
-    focus = fmean(word.focus for word in old)
-    return [replace(w, start=a, end=b, focus=focus) for w, (a, b) in zip(new, spans, strict=True)]

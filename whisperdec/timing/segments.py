@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import fmean
+
+import numpy as np
 
 from whisperdec.audio.windows import Window
 from whisperdec.timing.words import Spoken
@@ -29,6 +31,30 @@ def into_words(
         words.append(Spoken(text, tuple(tokens[start:end]), tuple(sounded), probability))
         start = end
     return words
+
+
+def in_place_of(
+    old: Sequence[Spoken],
+    text: str,
+    tokenizer: Tokenizer,
+    language: str,
+    logprobs: Sequence[float] | None = None,
+) -> list[Spoken]:
+    """The words of `text`, with the old ones' time and the timestamps around them.
+
+    Without `logprobs` they take the old ones' probability too.
+    """
+    tokens, stamp = tokenizer.encode(text), tokenizer.special.first_timestamp
+    usual = math.log(fmean(word.probability for word in old) or math.ulp(0))
+    new = into_words(tokens, logprobs or [usual] * len(tokens), tokenizer, language)
+    opening, closing = (
+        tuple(t for t in ts if t >= stamp) for ts in (old[0].tokens[:-1], old[-1].tokens[-1:])
+    )
+    new[0] = replace(new[0], tokens=opening + new[0].tokens)
+    new[-1] = replace(new[-1], tokens=new[-1].tokens + closing)
+    spans = pairwise(np.linspace(old[0].start, old[-1].end, len(new) + 1).tolist())
+    focus = fmean(word.focus for word in old)
+    return [replace(w, start=a, end=b, focus=focus) for w, (a, b) in zip(new, spans, strict=True)]
 
 
 def into_phrases(

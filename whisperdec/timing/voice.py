@@ -32,6 +32,10 @@ class Voice:
     """The detector's probability of speech."""
     change: Scores
     """How much the encoder's output changes as each frame begins, in standard deviations."""
+    spectrum: Scores
+    """[frames, mel bins]"""
+    encoded: Tensor
+    """[frames, width]"""
 
     @classmethod
     def of(cls, window: Window, mel: Tensor, encoded: Tensor) -> "Voice":
@@ -46,7 +50,8 @@ class Voice:
         below = voiced * nearby + (1 - voiced) * around - level.numpy()
         quiet = ((below - QUIET_DB) / (2 * QUIET_SPREAD_DB) + 0.5).clip(0, 1)
         pause = PAUSE_IN_SPEECH + UNVOICED_BONUS * (1 - voiced) + QUIET_BONUS * quiet
-        return cls(pause, voiced, _change(encoded.float()))
+        spectrum, encoded = mel[:, : 2 * frames : 2].T.cpu().numpy(), encoded.float()
+        return cls(pause, voiced, _change(encoded), spectrum, encoded)
 
 
 def frame_count(window: Window) -> int:
