@@ -15,7 +15,7 @@ from whisperdec import Layout, Skipped, Transcript
 from whisperdec.cli.console import report
 from whisperdec.cli.paths import plan
 from whisperdec.pipeline.recording import Recording
-from whisperdec.transcript import NO_SPEECH
+from whisperdec.records import NO_SPEECH
 
 TRAIN, WEATHER = SAMPLES / "train.wav", SAMPLES / "weather.wav"
 

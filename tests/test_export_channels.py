@@ -10,9 +10,10 @@ from hypothesis import given
 from test_export_cues import SPEECH, layouts, quick, transcripts
 
 from whisperdec.export import timed_line
-from whisperdec.export.clock import MILLISECOND
-from whisperdec.export.cues import lay_out
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.records import Segment, Skipped, Word
+from whisperdec.subtitles.clock import MILLISECOND
+from whisperdec.subtitles.cues import lay_out
+from whisperdec.transcript import Transcript
 
 
 def said(channel, start, text):

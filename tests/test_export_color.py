@@ -8,7 +8,7 @@ import pytest
 from speech import SAMPLES
 
 from whisperdec.export import timed_line
-from whisperdec.transcript import Segment, Word
+from whisperdec.records import Segment, Word
 
 TRAIN = SAMPLES / "train.wav"
 TINT = re.compile(r"\x1b\[[\d;]+m")

@@ -15,12 +15,13 @@ from wcwidth import wcswidth
 
 from whisperdec.errors import OptionError
 from whisperdec.export import render
-from whisperdec.export.breaking import LONG_PAUSE, Breaker
-from whisperdec.export.clock import CENTISECOND, MILLISECOND
-from whisperdec.export.cues import MAX_LINGER, lay_out
-from whisperdec.export.text import WORD_JOINER
+from whisperdec.export.escaping import WORD_JOINER
 from whisperdec.layout import Layout
-from whisperdec.transcript import Segment, Transcript, Word
+from whisperdec.records import Segment, Word
+from whisperdec.subtitles.breaking import LONG_PAUSE, Breaker
+from whisperdec.subtitles.clock import CENTISECOND, MILLISECOND
+from whisperdec.subtitles.cues import MAX_LINGER, lay_out
+from whisperdec.transcript import Transcript
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

@@ -15,7 +15,8 @@ import pytest
 
 from whisperdec.errors import OptionError, TextError
 from whisperdec.export import TEXT_FORMATS, format_of, timed_line, write
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.records import Segment, Skipped, Word
+from whisperdec.transcript import Transcript
 
 VERSION_1 = Path(__file__).parent / "data" / "transcript-v1.json"
 WORDS = (Word(" Grüße,", 0.5, 1.1, 0.75), Word(" world.", 1.2, 2.0, 0.5))

@@ -14,8 +14,9 @@ from whisperdec.errors import (
 )
 from whisperdec.layout import Layout
 from whisperdec.options import Options
+from whisperdec.records import Segment, Skipped, Word
 from whisperdec.score import Score, ScoredToken
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.transcript import Transcript
 
 if TYPE_CHECKING:
     from whisperdec.model.catalogue import ModelInfo, list_models

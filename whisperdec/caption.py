@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from whisperdec.transcript import SEGMENT_PAUSE, Segment, Transcript, Word
+from whisperdec.records import SEGMENT_PAUSE, Segment, Word
+from whisperdec.transcript import Transcript
 from whisperdec.wordbreak import ends_sentence
 
 

@@ -14,9 +14,9 @@ import regex
 
 from whisperdec.errors import OptionError
 from whisperdec.options import Options
+from whisperdec.records import Segment, Skipped, Word
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.tokenizer.languages import chinese_subtags
-from whisperdec.transcript import Segment, Skipped, Word
 
 Found = TypeVar("Found", bound=Segment | Skipped)
 

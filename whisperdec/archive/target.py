@@ -13,7 +13,7 @@ from typing import IO
 
 from whisperdec.archive.inputs import STANDARD_STREAM
 from whisperdec.export import PAGE, render
-from whisperdec.export.text import escape_controls
+from whisperdec.export.escaping import escape_controls
 from whisperdec.layout import Layout
 from whisperdec.outputs import NO_INPUTS, Inputs, is_stream, naming, write_text
 from whisperdec.provenance import Origin

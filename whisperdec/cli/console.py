@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from whisperdec.export.text import escape_controls
-from whisperdec.transcript import NO_SPEECH, Transcript
+from whisperdec.export.escaping import escape_controls
+from whisperdec.records import NO_SPEECH
+from whisperdec.transcript import Transcript
 
 SKIPS_SHOWN = 5
 

@@ -1,4 +1,4 @@
-"""Transcripts as files: cue layout, and one writer a format."""
+"""Transcripts as files: one writer a format, and the web page."""
 
 from whisperdec.export.formats import FORMATS, PAGE, TEXT_FORMATS, format_of, render, write
 from whisperdec.export.terminal import timed_line

@@ -1,11 +1,11 @@
 """Advanced SubStation Alpha."""
 
-from whisperdec.export.channels import channel_name, label
-from whisperdec.export.clock import CENTISECOND, clock
-from whisperdec.export.cues import displays, lay_out
-from whisperdec.export.text import WORD_JOINER
+from whisperdec.export.escaping import escape_overrides
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.clock import CENTISECOND, clock
+from whisperdec.subtitles.cues import displays, lay_out
+from whisperdec.subtitles.labels import channel_name, label
 
 # White with a black outline, at the bottom centre; 42 columns fill about 60% of the width.
 _HEADER = """\
@@ -26,11 +26,8 @@ Style: Default,Arial,64,&H00FFFFFF,&H00FFFFFF,&H00000000,&H80000000,\
 Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
 """
 
-# Whatever stands in braces is hidden, and renderers share no escape for them: use look-alikes.
-_OVERRIDES = str.maketrans({"{": "❴", "}": "❵", "\\": "\\" + WORD_JOINER})
 
-
-def render(transcript: Transcript, layout: Layout) -> str:
+def render(transcript: TranscriptRecord, layout: Layout) -> str:
     cues = lay_out(transcript, layout, CENTISECOND)
     return _HEADER + "".join(
         f"Dialogue: 0,{_time(start)},{_time(end)},Default,{channel_name(channel)},0,0,0,,"
@@ -39,13 +36,8 @@ def render(transcript: Transcript, layout: Layout) -> str:
     )
 
 
-def disarm_overrides(text: str) -> str:
-    r"""`text` in which `{\an8}`, `\N` and the like are shown rather than obeyed."""
-    return text.translate(_OVERRIDES)
-
-
 def _escape(text: str) -> str:
-    return disarm_overrides(text).replace("\n", r"\N")
+    return escape_overrides(text).replace("\n", r"\N")
 
 
 def _time(ms: int) -> str:

@@ -9,9 +9,9 @@ from whisperdec.export import ass, html_page, json_file, lrc, srt, tsv, txt, vtt
 from whisperdec.export.html_page import Sound
 from whisperdec.layout import Layout
 from whisperdec.outputs import write_text
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
 
-_WRITERS: dict[str, Callable[[Transcript, Layout], str]] = {
+_WRITERS: dict[str, Callable[[TranscriptRecord, Layout], str]] = {
     "txt": lambda transcript, _: txt.render(transcript),
     "srt": srt.render,
     "vtt": vtt.render,
@@ -28,7 +28,7 @@ _DEFAULT_LAYOUT = Layout()
 
 
 def render(
-    transcript: Transcript,
+    transcript: TranscriptRecord,
     format: str,
     layout: Layout = _DEFAULT_LAYOUT,
     sound: Callable[[], Sound] | None = None,
@@ -57,7 +57,7 @@ def format_of(path: str | PathLike[str]) -> str:
 
 
 def write(
-    transcript: Transcript,
+    transcript: TranscriptRecord,
     path: str | PathLike[str],
     format: str | None = None,
     layout: Layout = _DEFAULT_LAYOUT,

@@ -4,13 +4,18 @@ import html
 import json
 import math
 from base64 import b64encode
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from string import Template
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from whisperdec.export.text import one_line, single_spaced
-from whisperdec.export.words import DOUBTFUL, current_words
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.export.confidence import DOUBTFUL
+from whisperdec.records import Segment, Skipped, TranscriptRecord, Word
+from whisperdec.subtitles.text import current_words, one_line, single_spaced
+
+if TYPE_CHECKING:
+    from whisperdec.audio.source import Source
 
 VIEWER = files("whisperdec.export") / "viewer"
 """The folder of `viewer.js` and `viewer.css`, for other pages to serve."""
@@ -35,7 +40,18 @@ class Sound(Protocol):
     def peak_rate(self) -> int: ...
 
 
-def render(transcript: Transcript, sound: Sound) -> str:
+def sound_reader(
+    audio: "Source | None", sample_rate: int | None, track: int | None
+) -> Callable[[], Sound] | None:
+    """A function that reads `audio` for a page, or None without audio."""
+    if audio is None:
+        return None
+    from whisperdec.audio.preview import preview  # No other format needs numpy and FFmpeg.
+
+    return partial(preview, audio, sample_rate, track=track)
+
+
+def render(transcript: TranscriptRecord, sound: Sound) -> str:
     title = one_line(sound.name) or "Transcript"
     too_short = any(segment.end > sound.duration + _SLACK for segment in transcript.segments)
     data = {

@@ -2,18 +2,18 @@
 
 from itertools import zip_longest
 
-from whisperdec.export.channels import label
-from whisperdec.export.clock import CENTISECOND
-from whisperdec.export.cues import Cue, lay_out
-from whisperdec.export.text import WORD_JOINER
+from whisperdec.export.escaping import WORD_JOINER
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.clock import CENTISECOND
+from whisperdec.subtitles.cues import Cue, lay_out
+from whisperdec.subtitles.labels import label
 
 # Parsers look for times in brackets anywhere, and swallow a bracket that follows the line's own.
 _ESCAPES = str.maketrans({"[": f"{WORD_JOINER}[{WORD_JOINER}", "<": f"<{WORD_JOINER}"})
 
 
-def render(transcript: Transcript, layout: Layout) -> str:
+def render(transcript: TranscriptRecord, layout: Layout) -> str:
     cues = lay_out(transcript, layout, CENTISECOND, wrap=False)
     lines, end = [], 0
     for cue, following in zip_longest(cues, cues[1:]):

@@ -2,13 +2,12 @@
 
 import re
 
-from whisperdec.export.ass import disarm_overrides
-from whisperdec.export.channels import label
-from whisperdec.export.clock import MILLISECOND, clock
-from whisperdec.export.cues import displays, lay_out
-from whisperdec.export.text import WORD_JOINER
+from whisperdec.export.escaping import WORD_JOINER, escape_overrides
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.clock import MILLISECOND, clock
+from whisperdec.subtitles.cues import displays, lay_out
+from whisperdec.subtitles.labels import label
 
 # SRT has no escapes. These are the spots that a parser could take for something other than text.
 _MARKUP = re.compile(
@@ -22,7 +21,7 @@ _MARKUP = re.compile(
 )
 
 
-def render(transcript: Transcript, layout: Layout) -> str:
+def render(transcript: TranscriptRecord, layout: Layout) -> str:
     shown = displays(lay_out(transcript, layout, MILLISECOND), layout, _escape, ("<u>", "</u>"))
     return "".join(
         f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{label(channel)}{text}\n\n"
@@ -32,4 +31,4 @@ def render(transcript: Transcript, layout: Layout) -> str:
 
 def _escape(text: str) -> str:
     # Most players draw SRT with an ASS renderer, and obey its overrides.
-    return _MARKUP.sub(rf"\g<0>{WORD_JOINER}", disarm_overrides(text))
+    return _MARKUP.sub(rf"\g<0>{WORD_JOINER}", escape_overrides(text))

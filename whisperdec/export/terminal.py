@@ -1,10 +1,10 @@
 """The timed lines printed while a recording is transcribed."""
 
-from whisperdec.export.channels import label
-from whisperdec.export.clock import clock, milliseconds
-from whisperdec.export.text import one_line, single_spaced
-from whisperdec.export.words import DOUBTFUL, SURE, current_words
-from whisperdec.transcript import Segment, Word
+from whisperdec.export.confidence import DOUBTFUL, SURE
+from whisperdec.records import Segment, Word
+from whisperdec.subtitles.clock import clock, milliseconds
+from whisperdec.subtitles.labels import label
+from whisperdec.subtitles.text import current_words, one_line, single_spaced
 
 # The terminal's own palette, which its owner has matched to the background. Doubt is underlined
 # as well, for those who cannot tell red from green.

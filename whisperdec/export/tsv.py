@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from operator import itemgetter
 
-from whisperdec.export.channels import by_channel
-from whisperdec.export.clock import MILLISECOND, snap
-from whisperdec.export.text import one_line
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.clock import MILLISECOND, snap
+from whisperdec.subtitles.labels import by_channel
+from whisperdec.subtitles.text import one_line
 
 _COLUMNS = ("start", "end", "text", "channel")
 
@@ -16,7 +16,7 @@ _COLUMNS = ("start", "end", "text", "channel")
 _FORMULA = re.compile(r"=|[-+@].*(?:\w\(|\|)")
 
 
-def render(transcript: Transcript) -> str:
+def render(transcript: TranscriptRecord) -> str:
     channels = by_channel(transcript)
     rows = sorted((row for part in channels.values() for row in _rows(part)), key=itemgetter(0))
     # The channel comes last, so that the other columns are where a reader expects them.
@@ -24,7 +24,7 @@ def render(transcript: Transcript) -> str:
     return "".join("\t".join(map(str, row[:width])) + "\n" for row in [_COLUMNS, *rows])
 
 
-def _rows(transcript: Transcript) -> Iterator[tuple[int, int, str, int | str]]:
+def _rows(transcript: TranscriptRecord) -> Iterator[tuple[int, int, str, int | str]]:
     spoken = [segment for segment in transcript.segments if one_line(segment.text)]
     times = snap([(s.start, s.end) for s in spoken], transcript.duration, MILLISECOND)
     for segment, (start, end) in zip(spoken, times, strict=True):

@@ -3,16 +3,16 @@
 import html
 from functools import partial
 
-from whisperdec.export.channels import channel_name
-from whisperdec.export.clock import MILLISECOND, clock
-from whisperdec.export.cues import displays, lay_out
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.clock import MILLISECOND, clock
+from whisperdec.subtitles.cues import displays, lay_out
+from whisperdec.subtitles.labels import channel_name
 
 _escape = partial(html.escape, quote=False)
 
 
-def render(transcript: Transcript, layout: Layout) -> str:
+def render(transcript: TranscriptRecord, layout: Layout) -> str:
     cues = lay_out(transcript, layout, MILLISECOND)
     return "WEBVTT\n\n" + "".join(
         f"{clock(start)} --> {clock(end)}\n{_voiced(text, channel)}\n\n"

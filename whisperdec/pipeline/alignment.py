@@ -15,13 +15,14 @@ from whisperdec.audio.windows import Window
 from whisperdec.pipeline.forcing import Forcer, Given, split_at
 from whisperdec.pipeline.prompting import as_read
 from whisperdec.pipeline.script import MISMATCH, NOT_SPOKEN
+from whisperdec.records import Segment, Skipped, Word
 from whisperdec.timing.coverage import LEFT_OUT_SPEECH
 from whisperdec.timing.matching import bare, size
 from whisperdec.timing.placing import Placer
 from whisperdec.timing.segments import into_words
 from whisperdec.timing.words import Spoken
 from whisperdec.tokenizer import Tokenizer
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.transcript import Transcript
 
 NOT_IN_SCRIPT = "not in the script"
 LIKELY_LOGPROB = -2.5

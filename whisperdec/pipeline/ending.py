@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from whisperdec.records import Segment
 from whisperdec.timing.matching import bare
 from whisperdec.tokenizer import Tokenizer
-from whisperdec.transcript import Segment
 
 
 class Ending:

@@ -13,8 +13,8 @@ from whisperdec.audio.windows import Window
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.listener import Aligner
+from whisperdec.records import Word
 from whisperdec.timing.words import Spoken
-from whisperdec.transcript import Word
 
 MOST_TOKENS = TEXT_POSITIONS - 4
 """The prompt takes the other positions."""

@@ -16,11 +16,11 @@ from whisperdec.pipeline.language import overruled
 from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.pipeline.respelling import respelled
 from whisperdec.pipeline.token_rates import shortest_loop
+from whisperdec.records import NO_SPEECH, Segment, Skipped
 from whisperdec.timing.coverage import hints, uncovered
 from whisperdec.timing.repeats import has_run, recounted
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
-from whisperdec.transcript import NO_SPEECH, Segment, Skipped
 
 SECOND_TRIES = 3
 """How many doubtful texts in a row may each leave speech to be decoded again."""

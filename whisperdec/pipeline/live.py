@@ -24,9 +24,9 @@ from whisperdec.pipeline.evidence import Detected
 from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.listener import Listener
 from whisperdec.pipeline.prompting import Prompter
+from whisperdec.records import Segment, Word
 from whisperdec.timing.coverage import uncovered
 from whisperdec.timing.words import Spoken
-from whisperdec.transcript import Segment, Word
 
 T = TypeVar("T")
 Steps = Generator[Caption | Turn | None, None, T]

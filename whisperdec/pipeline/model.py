@@ -31,8 +31,9 @@ from whisperdec.pipeline.generation import Encoded, Output, Prompt
 from whisperdec.pipeline.language import with_language_sample
 from whisperdec.pipeline.script import Script, Text
 from whisperdec.pipeline.windowed import Windowed
+from whisperdec.records import Segment
 from whisperdec.score import Score
-from whisperdec.transcript import Segment, Transcript
+from whisperdec.transcript import Transcript
 
 LISTENING_SHARE = 0.8
 """Of the work of aligning, for progress bars."""

@@ -8,7 +8,8 @@ from whisperdec.audio.chunks import Samples
 from whisperdec.decoding.loop import Work
 from whisperdec.pipeline.language import Vote
 from whisperdec.pipeline.prompting import Prompter
-from whisperdec.transcript import Segment, Skipped, Transcript, Word
+from whisperdec.records import Segment, Skipped, Word
+from whisperdec.transcript import Transcript
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.options import Options
 from whisperdec.pipeline.context import Context
 from whisperdec.pipeline.traits import STOCK, Traits
+from whisperdec.records import Segment
 from whisperdec.tokenizer import Tokenizer, language_code
-from whisperdec.transcript import Segment, Transcript
+from whisperdec.transcript import Transcript
 
 _ASK_FOR_TIMESTAMPS = {"stack", "max_initial_timestamp"}
 

@@ -18,7 +18,8 @@ from whisperdec.pipeline.ending import Ending
 from whisperdec.pipeline.overlap import read_ahead
 from whisperdec.pipeline.plan import Piece, Plan
 from whisperdec.pipeline.seams import Seams
-from whisperdec.transcript import END_OF_AUDIO, STOP_TEXT, Segment, Skipped, Transcript
+from whisperdec.records import END_OF_AUDIO, STOP_TEXT, Segment, Skipped
+from whisperdec.transcript import Transcript
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from whisperdec.decoding.request import Job
 from whisperdec.decoding.slot import Slot
 from whisperdec.pipeline.plan import Piece
 from whisperdec.pipeline.prompting import Attempt, Prompter
+from whisperdec.records import Skipped
 from whisperdec.tokenizer import SpecialTokens
-from whisperdec.transcript import Skipped, Transcript
+from whisperdec.transcript import Transcript
 
 FRAME_RATE = SAMPLE_RATE // mel.HOP
 FULL_SCALE = 2**15

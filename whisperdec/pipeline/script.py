@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 from whisperdec.errors import TextError
 from whisperdec.export import FORMATS
-from whisperdec.export.clock import MILLISECOND, snap
-from whisperdec.pipeline.subtitles import Subtitles
+from whisperdec.records import Segment, Skipped
+from whisperdec.subtitles.clock import MILLISECOND, snap
+from whisperdec.subtitles.parsing import Subtitles
 from whisperdec.textfile import checked_text, read_text
-from whisperdec.transcript import Segment, Skipped, Transcript
+from whisperdec.transcript import Transcript
 
 NOT_SPOKEN = "not spoken"
 MISMATCH = "the script is not what is said in the recording"

@@ -10,8 +10,8 @@ from dataclasses import replace
 import regex
 
 from whisperdec.pipeline.plan import Piece
+from whisperdec.records import Segment, Word
 from whisperdec.tokenizer import Tokenizer
-from whisperdec.transcript import Segment, Word
 from whisperdec.wordbreak import ends_sentence
 
 SAME_WORD = 0.5

@@ -31,7 +31,8 @@ from whisperdec.pipeline.listener import Findings, Listener
 from whisperdec.pipeline.plan import Piece
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.pipeline.token_rates import sized
-from whisperdec.transcript import Segment, Skipped, Transcript
+from whisperdec.records import Segment, Skipped
+from whisperdec.transcript import Transcript
 
 
 @dataclass

@@ -10,10 +10,11 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 
 from whisperdec.export.json_file import document
 from whisperdec.pipeline.recording import Update
+from whisperdec.records import Segment
 from whisperdec.server.forms import SUBTITLES, Form
 from whisperdec.server.problems import problem_of
 from whisperdec.tokenizer.languages import LANGUAGES
-from whisperdec.transcript import Segment, Transcript
+from whisperdec.transcript import Transcript
 
 Json = dict[str, Any]
 

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
+from whisperdec.records import SEGMENT_PAUSE, Word
 from whisperdec.timing.matching import Match, bare, match, size
-from whisperdec.transcript import SEGMENT_PAUSE, Word
 
 LIKELY_SHARE = 0.4
 """Of a line's letters. So many matches say where it is; fewer come about by chance."""

@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 
 from whisperdec.audio.windows import Window
+from whisperdec.records import SEGMENT_PAUSE, Segment
 from whisperdec.timing.words import Spoken
 from whisperdec.tokenizer import Tokenizer
-from whisperdec.transcript import SEGMENT_PAUSE, Segment
 from whisperdec.wordbreak import ends_sentence
 
 

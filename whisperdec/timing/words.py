@@ -7,11 +7,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from whisperdec.audio.windows import Window
+from whisperdec.records import Word
 from whisperdec.timing.attention import Attention
 from whisperdec.timing.path import Scores, best_path
 from whisperdec.timing.voice import Voice
 from whisperdec.tokenizer import TIMESTAMP_STEP
-from whisperdec.transcript import Word
 
 ATTENTION_LEAD = 2
 """Frames by which attention runs ahead of the sound."""

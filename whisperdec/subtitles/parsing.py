@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from whisperdec.errors import TextError
-from whisperdec.export.clock import clock
+from whisperdec.subtitles.clock import clock
 
 # The old times are thrown away, so they need not be well formed.
 _TIMING = re.compile(r"-?\d+:[\d:.,]+\s*-->\s*-?\d+:[\d:.,]+(?P<settings>(?:\s+[^\W\d]\w*:\S+)*)")

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import regex
 
-from whisperdec.export.pieces import Piece
+from whisperdec.subtitles.pieces import Piece
 from whisperdec.wordbreak import ends_sentence
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, groupby, pairwise
 
-from whisperdec.export.phrasing import Break, break_between
-from whisperdec.export.pieces import Piece, columns
 from whisperdec.layout import Layout
+from whisperdec.subtitles.phrasing import Break, break_between
+from whisperdec.subtitles.pieces import Piece, columns
 
 LONG_PAUSE = 1.5
 """Seconds of silence that no cue spans."""

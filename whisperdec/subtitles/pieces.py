@@ -7,9 +7,8 @@ from itertools import accumulate, pairwise
 import regex
 from wcwidth import wcswidth
 
-from whisperdec.export.text import one_line, single_spaced
-from whisperdec.export.words import current_words
-from whisperdec.transcript import Segment, Transcript
+from whisperdec.records import Segment, TranscriptRecord
+from whisperdec.subtitles.text import current_words, one_line, single_spaced
 from whisperdec.wordbreak import split_words
 
 _Timed = tuple[str, float, float]
@@ -32,7 +31,7 @@ def columns(text: str) -> int:
     return len(text) if text.isascii() else int(wcswidth(text))
 
 
-def pieces_of(transcript: Transcript, line_width: int) -> list[Piece]:
+def pieces_of(transcript: TranscriptRecord, line_width: int) -> list[Piece]:
     pieces: list[Piece] = []
     spaced = False
     for index, segment in enumerate(transcript.segments):

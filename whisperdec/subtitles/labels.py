@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
 
 
-def by_channel(transcript: Transcript) -> dict[int | None, Transcript]:
+def by_channel(transcript: TranscriptRecord) -> dict[int | None, TranscriptRecord]:
     """The transcript of each channel that has segments, in the channels' order."""
     segments = transcript.segments
     return {

@@ -8,13 +8,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from whisperdec.errors import OptionError
-from whisperdec.export.breaking import Breaker
-from whisperdec.export.channels import by_channel, label
-from whisperdec.export.clock import milliseconds, snap
-from whisperdec.export.pieces import Piece, columns, pieces_of
-from whisperdec.export.text import one_line
 from whisperdec.layout import Layout
-from whisperdec.transcript import Transcript
+from whisperdec.records import TranscriptRecord
+from whisperdec.subtitles.breaking import Breaker
+from whisperdec.subtitles.clock import milliseconds, snap
+from whisperdec.subtitles.labels import by_channel, label
+from whisperdec.subtitles.pieces import Piece, columns, pieces_of
+from whisperdec.subtitles.text import one_line
 
 READING_SPEED = 17  # columns a second
 MIN_DURATION = 1.0  # seconds that even one word takes to notice and read
@@ -48,7 +48,9 @@ class Display(NamedTuple):
     channel: int | None
 
 
-def lay_out(transcript: Transcript, layout: Layout, tick: int, wrap: bool = True) -> list[Cue]:
+def lay_out(
+    transcript: TranscriptRecord, layout: Layout, tick: int, wrap: bool = True
+) -> list[Cue]:
     """The transcript's cues, with times that are multiples of `tick` milliseconds.
 
     They are in order, and only those of different channels overlap. Without `wrap` the cues are
@@ -76,7 +78,7 @@ def displays(
 
 
 def _channel_cues(
-    transcript: Transcript, channel: int | None, layout: Layout, tick: int, wrap: bool
+    transcript: TranscriptRecord, channel: int | None, layout: Layout, tick: int, wrap: bool
 ) -> Iterator[Cue]:
     segments, indent = transcript.segments, len(label(channel))
     # No word is cut to make room for a label: one too long to share a line with it overhangs.
