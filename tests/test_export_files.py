@@ -5,6 +5,7 @@ import io
 import json
 import math
 import os
+import pickle
 import stat
 import subprocess
 import sys
@@ -79,12 +80,41 @@ def test_timed_lines():
     )
 
 
-def test_version_1_files_still_open():
-    assert Transcript.load(VERSION_1) == TALK
+def test_a_file_from_release_0_3_opens_with_every_field():
+    saved, loaded = json.loads(VERSION_1.read_bytes()), Transcript.load(VERSION_1)
+    assert (saved.pop("format_version"), saved.pop("text")) == (1, loaded.text)
+    assert [segment.pop("id") for segment in saved["segments"]] == [0, 1, 2]
+    assert_holds(loaded, saved)
+    assert [segment.channel for segment in loaded.segments] == [1, 2, 2]
+    assert loaded.segments[0].words and loaded.skipped and loaded.notices
 
 
-def test_json_is_written_as_version_1():
-    assert json.loads(TALK.render("json")) == json.loads(VERSION_1.read_bytes())
+def assert_holds(value, saved):
+    """Each saved key is an attribute with that value, at any depth."""
+    if isinstance(saved, dict):
+        for name, item in saved.items():
+            assert_holds(getattr(value, name), item)
+    elif isinstance(saved, list):
+        for pair in zip(value, saved, strict=True):
+            assert_holds(*pair)
+    else:
+        assert (type(value), value) == (type(saved), saved)
+
+
+def test_json_is_written_as_release_0_3_wrote_it():
+    assert Transcript.load(VERSION_1).render("json") == VERSION_1.read_text("utf-8")
+
+
+def test_json_leaves_out_the_optional_keys_that_have_no_value():
+    saved = json.loads(TALK.render("json"))
+    for record in (saved, saved["segments"][1], saved["skipped"][0]):
+        assert not record.keys() & {"words", "channel", "stop_reason"}
+
+
+def test_copies_of_a_transcript_keep_its_methods():
+    loaded = Transcript.load(VERSION_1)
+    for copy in (pickle.loads(pickle.dumps(loaded)), replace(loaded)):
+        assert (type(copy), copy, copy.to_srt()) == (Transcript, loaded, loaded.to_srt())
 
 
 @pytest.mark.parametrize("transcript", [TALK, SILENCE, saying(' "\\\n\0\u2028\ud800')])
@@ -232,4 +262,4 @@ def test_redirected_stdout_is_appended_to_and_no_numeric_library_is_imported(tmp
     log.write_bytes(b"before\n")
     with log.open("ab") as stdout:
         subprocess.run([sys.executable, "-c", script, VERSION_1], stdout=stdout, check=True)
-    assert log.read_bytes() == f"before\n{TALK_TXT}".encode()
+    assert log.read_bytes() == b"before\n" + Transcript.load(VERSION_1).render("txt").encode()
