@@ -1,4 +1,4 @@
-"""Channels that were transcribed apart, and overlap."""
+"""Labels, and channels that were transcribed separately and overlap."""
 
 import json
 from dataclasses import replace
@@ -10,7 +10,10 @@ from hypothesis import given
 from test_export_cues import SPEECH, layouts, quick, transcripts
 
 from whisperdec.export import timed_line
+from whisperdec.export.escaping import WORD_JOINER
+from whisperdec.layout import Layout
 from whisperdec.records import Segment, Skipped, Word
+from whisperdec.subtitles import pieces
 from whisperdec.subtitles.clock import MILLISECOND
 from whisperdec.subtitles.cues import lay_out
 from whisperdec.transcript import Transcript
@@ -77,6 +80,32 @@ def test_the_label_counts_towards_the_line_width():
     assert events[0].plaintext == "Channel 1: Is\nthat the garden shop?"
 
 
+@pytest.fixture
+def interview(monkeypatch):
+    """Labels of another kind than channels, which take turns on one timeline."""
+    names = {0: "Jo", 1: "<山田>, {x}", 4: "Jo"}
+    monkeypatch.setattr(pieces, "label_of", lambda segment: names[segment.start])
+    turns = said(None, 0, "so"), said(None, 1, "we went home"), said(None, 4, "we did too")
+    return Transcript(turns, "en", 7)
+
+
+def test_a_cue_ends_where_the_label_changes_and_keeps_room_for_its_own(interview):
+    cues = lay_out(interview, Layout(max_line_width=19), MILLISECOND)
+    assert [(cue.start, cue.end, cue.label, cue.text) for cue in cues] == [
+        (0, 1000, "Jo", "so"),
+        (1000, 4000, "<山田>, {x}", "we\nwent home"),
+        (4000, 7000, "Jo", "we did too"),
+    ]
+
+
+def test_a_label_is_escaped_like_text(interview):
+    assert "<v &lt;山田&gt;, {x}>we went home</v>" in interview.to_vtt()
+    assert f"<{WORD_JOINER}山田>, {{x}}: we went home" in interview.render("lrc")
+    for format in ("srt", "ass"):
+        event = pysubs2.SSAFile.from_string(interview.render(format), format)[1]
+        assert event.plaintext.replace(WORD_JOINER, "") == "<山田>, ❴x❵: we went home"
+
+
 def test_json_round_trips(tmp_path):
     CALL.save(path := tmp_path / "call.json")
     assert [segment["channel"] for segment in json.loads(path.read_text())["segments"]] == [1, 2, 2]
@@ -98,7 +127,7 @@ def test_a_channels_cues_hold_its_text_whatever_the_other_says(left, right, layo
     cues = cues_of(sides[1] + sides[2])
     assert [cue.start for cue in cues] == sorted(cue.start for cue in cues)
     for channel, segments in sides.items():
-        own = [cue for cue in cues if cue.channel == channel]
+        own = [cue for cue in cues if cue.label == f"Channel {channel}"]
         assert own == cues_of(segments)
         shown, spoken = ("".join(item.text for item in items) for items in (own, segments))
         assert "".join(shown.split()) == "".join(spoken.split())

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 NO_SPEECH = "sound without speech"
-"""The everyday reason for a skipped span: music, noise and the like."""
+"""The usual reason for a skipped span: music, noise and the like."""
 SEGMENT_PAUSE = 1.0
-"""Seconds of pause that no segment spans."""
+"""A pause of this many seconds ends a segment."""
 END_OF_AUDIO, STOP_TEXT = "end of audio", "stop text"
 
 
@@ -36,9 +36,9 @@ class Segment:
     compression_ratio: float = 0.0
     no_speech_prob: float = 0.0
     channel: int | None = None
-    """Counting from 1, where channels were transcribed apart."""
+    """Counted from 1. None unless the channels were transcribed separately."""
     stop_reason: str | None = None
-    """Why the window's sequence ended."""
+    """Why decoding of its window stopped."""
 
 
 @dataclass(frozen=True)

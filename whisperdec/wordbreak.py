@@ -1,4 +1,4 @@
-"""Where words begin and sentences end, in any script. Times and subtitles both cut text here."""
+"""Where words begin and sentences end, in any script. Used for word times and subtitles."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import regex
 
 _MARK = r"[\p{P}--[&@\#]]"  # The three left out are read aloud.
 _OPENING = r"[\p{Ps}\p{Pi}¿¡]"
-# Marks that part two words with no space: full-width ones, the em dash, Tibetan's syllable dot.
+# Marks that separate two words with no space: full-width ones, the em dash, Tibetan's syllable dot.
 _PARTING = r"[[\p{P}&&[\p{ea=Wide}\p{ea=Fullwidth}]]—་]"
 _UNSPACED_SCRIPTS = r"\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Thai and Lao vowels written before their consonant.
@@ -21,7 +21,7 @@ def ends_sentence(text: str) -> bool:
 
 
 def split_words(text: str, language: str | None = None) -> list[str]:
-    """Words that join to `text`, each with its leading space and its punctuation.
+    """Split `text` into words with their leading spaces and punctuation, losing no character.
 
     In scripts written without spaces, each character with its marks counts as a word.
     """

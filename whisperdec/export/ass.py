@@ -4,8 +4,8 @@ from whisperdec.export.escaping import escape_overrides
 from whisperdec.layout import Layout
 from whisperdec.records import TranscriptRecord
 from whisperdec.subtitles.clock import CENTISECOND, clock
-from whisperdec.subtitles.cues import displays, lay_out
-from whisperdec.subtitles.labels import channel_name, label
+from whisperdec.subtitles.cues import events, lay_out
+from whisperdec.subtitles.labels import prefix
 
 # White with a black outline, at the bottom centre; 42 columns fill about 60% of the width.
 _HEADER = """\
@@ -30,14 +30,19 @@ Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
 def render(transcript: TranscriptRecord, layout: Layout) -> str:
     cues = lay_out(transcript, layout, CENTISECOND)
     return _HEADER + "".join(
-        f"Dialogue: 0,{_time(start)},{_time(end)},Default,{channel_name(channel)},0,0,0,,"
-        f"{label(channel)}{text}\n"
-        for start, end, text, channel in displays(cues, layout, _escape, (r"{\u1}", r"{\u0}"))
+        f"Dialogue: 0,{_time(start)},{_time(end)},Default,{_name(label)},0,0,0,,"
+        f"{_escape(prefix(label))}{text}\n"
+        for start, end, text, label in events(cues, layout, _escape, (r"{\u1}", r"{\u0}"))
     )
 
 
 def _escape(text: str) -> str:
     return escape_overrides(text).replace("\n", r"\N")
+
+
+def _name(label: str) -> str:
+    """A label for the Name field, which a comma would end."""
+    return label.replace(",", ";")
 
 
 def _time(ms: int) -> str:

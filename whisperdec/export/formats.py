@@ -21,7 +21,7 @@ _WRITERS: dict[str, Callable[[TranscriptRecord, Layout], str]] = {
     "lrc": lrc.render,
 }
 TEXT_FORMATS = tuple(_WRITERS)
-"""Those that are made from a transcript alone."""
+"""The formats that need only a transcript, and not its recording."""
 PAGE = "html"
 FORMATS = (*TEXT_FORMATS, PAGE)
 _DEFAULT_LAYOUT = Layout()

@@ -22,11 +22,11 @@ VIEWER = files("whisperdec.export") / "viewer"
 
 TOO_SHORT = "the audio ends before the text does; it may not be the recording that was transcribed"
 _SLACK = 1.0  # seconds by which two decoders may disagree about a recording's length
-_PART_BYTES = 3 * 2**20  # A browser's strings have a greatest length, so the sound comes in parts.
+_PART_BYTES = 3 * 2**20  # Browsers limit the length of a string, so the sound is split up.
 
 
 class Sound(Protocol):
-    """A recording made ready for a page, as by `whisperdec.audio.preview`."""
+    """A recording as MP3, with the peaks of its waveform: see `whisperdec.audio.preview`."""
 
     @property
     def name(self) -> str: ...

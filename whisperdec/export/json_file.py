@@ -68,7 +68,7 @@ def _from_ours(kind: type[_T], content: dict[str, Any]) -> _T:
 
 
 def _from_openai(kind: type[_T], content: dict[str, Any]) -> _T:
-    """Its files give no duration, and keep the segments whose text it has discarded."""
+    """openai-whisper's files have no duration, and hold blank segments for discarded text."""
     transcript: _T = typed({"language": None, "duration": 0} | content, kind)
     segments = tuple(segment for segment in transcript.segments if segment.text.strip())
     duration = max([transcript.duration, *(segment.end for segment in segments)])

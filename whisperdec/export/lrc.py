@@ -7,7 +7,7 @@ from whisperdec.layout import Layout
 from whisperdec.records import TranscriptRecord
 from whisperdec.subtitles.clock import CENTISECOND
 from whisperdec.subtitles.cues import Cue, lay_out
-from whisperdec.subtitles.labels import label
+from whisperdec.subtitles.labels import prefix
 
 # Parsers look for times in brackets anywhere, and swallow a bracket that follows the line's own.
 _ESCAPES = str.maketrans({"[": f"{WORD_JOINER}[{WORD_JOINER}", "<": f"<{WORD_JOINER}"})
@@ -17,8 +17,8 @@ def render(transcript: TranscriptRecord, layout: Layout) -> str:
     cues = lay_out(transcript, layout, CENTISECOND, wrap=False)
     lines, end = [], 0
     for cue, following in zip_longest(cues, cues[1:]):
-        lines.append((cue.start, label(cue.channel) + _text(cue, layout)))
-        # A line has no end of its own: an empty one clears it, once no channel has a cue to show.
+        lines.append((cue.start, prefix(cue.label).translate(_ESCAPES) + _text(cue, layout)))
+        # A line has no end of its own: an empty one clears it, once every cue so far has ended.
         end = max(end, cue.end)
         if following is None or following.start > end:
             lines.append((end, ""))

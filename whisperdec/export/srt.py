@@ -6,8 +6,8 @@ from whisperdec.export.escaping import WORD_JOINER, escape_overrides
 from whisperdec.layout import Layout
 from whisperdec.records import TranscriptRecord
 from whisperdec.subtitles.clock import MILLISECOND, clock
-from whisperdec.subtitles.cues import displays, lay_out
-from whisperdec.subtitles.labels import label
+from whisperdec.subtitles.cues import events, lay_out
+from whisperdec.subtitles.labels import prefix
 
 # SRT has no escapes. These are the spots that a parser could take for something other than text.
 _MARKUP = re.compile(
@@ -22,10 +22,10 @@ _MARKUP = re.compile(
 
 
 def render(transcript: TranscriptRecord, layout: Layout) -> str:
-    shown = displays(lay_out(transcript, layout, MILLISECOND), layout, _escape, ("<u>", "</u>"))
+    entries = events(lay_out(transcript, layout, MILLISECOND), layout, _escape, ("<u>", "</u>"))
     return "".join(
-        f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{label(channel)}{text}\n\n"
-        for number, (start, end, text, channel) in enumerate(shown, start=1)
+        f"{number}\n{clock(start, ',')} --> {clock(end, ',')}\n{_escape(prefix(label))}{text}\n\n"
+        for number, (start, end, text, label) in enumerate(entries, start=1)
     )
 
 

@@ -3,11 +3,11 @@
 from whisperdec.export.confidence import DOUBTFUL, SURE
 from whisperdec.records import Segment, Word
 from whisperdec.subtitles.clock import clock, milliseconds
-from whisperdec.subtitles.labels import label
+from whisperdec.subtitles.labels import label_of, prefix
 from whisperdec.subtitles.text import current_words, one_line, single_spaced
 
-# The terminal's own palette, which its owner has matched to the background. Doubt is underlined
-# as well, for those who cannot tell red from green.
+# Colours from the terminal's palette, so that they suit its background. Doubtful words are also
+# underlined, for those who cannot tell red from green.
 _GREEN, _YELLOW, _RED_UNDERLINED, _PLAIN = "\x1b[32m", "\x1b[33m", "\x1b[31;4m", "\x1b[0m"
 
 
@@ -17,9 +17,9 @@ def timed_line(item: Segment | Word, color: bool = False) -> str:
     if isinstance(item, Word):
         text = (_tinted(item) if color else single_spaced(item.word)).strip()
     elif color and (words := current_words(item)):
-        text = label(item.channel) + " ".join("".join(map(_tinted, words)).split())
+        text = prefix(label_of(item)) + " ".join("".join(map(_tinted, words)).split())
     else:
-        text = label(item.channel) + one_line(item.text)
+        text = prefix(label_of(item)) + one_line(item.text)
     return f"[{start} --> {end}] {text}"
 
 
@@ -27,6 +27,8 @@ def _tinted(word: Word) -> str:
     text = single_spaced(word.word)
     if not (bare := text.strip()):
         return text
-    chance = word.probability
-    tint = _RED_UNDERLINED if chance < DOUBTFUL else _YELLOW if chance < SURE else _GREEN
-    return text.replace(bare, tint + bare + _PLAIN)
+    return text.replace(bare, _color(word.probability) + bare + _PLAIN)
+
+
+def _color(probability: float) -> str:
+    return _RED_UNDERLINED if probability < DOUBTFUL else _YELLOW if probability < SURE else _GREEN

@@ -6,21 +6,21 @@ from operator import itemgetter
 
 from whisperdec.records import TranscriptRecord
 from whisperdec.subtitles.clock import MILLISECOND, snap
-from whisperdec.subtitles.labels import by_channel
+from whisperdec.subtitles.labels import timelines
 from whisperdec.subtitles.text import one_line
 
 _COLUMNS = ("start", "end", "text", "channel")
 
-# Speech opens with a dash or a sign often enough, so those count as a formula only before a call
-# to a function or another program.
+# What a spreadsheet would run. Speech often starts with a dash or a sign, so those count only
+# before a call to a function or another program.
 _FORMULA = re.compile(r"=|[-+@].*(?:\w\(|\|)")
 
 
 def render(transcript: TranscriptRecord) -> str:
-    channels = by_channel(transcript)
-    rows = sorted((row for part in channels.values() for row in _rows(part)), key=itemgetter(0))
+    rows = sorted((row for part in timelines(transcript) for row in _rows(part)), key=itemgetter(0))
     # The channel comes last, so that the other columns are where a reader expects them.
-    width = len(_COLUMNS) if channels.keys() - {None} else len(_COLUMNS) - 1
+    has_channels = any(segment.channel is not None for segment in transcript.segments)
+    width = len(_COLUMNS) if has_channels else len(_COLUMNS) - 1
     return "".join("\t".join(map(str, row[:width])) + "\n" for row in [_COLUMNS, *rows])
 
 

@@ -1,10 +1,10 @@
 """Plain text: one segment a line."""
 
 from whisperdec.records import TranscriptRecord
-from whisperdec.subtitles.labels import label
+from whisperdec.subtitles.labels import label_of, prefix
 from whisperdec.subtitles.text import one_line
 
 
 def render(transcript: TranscriptRecord) -> str:
-    lines = ((segment.channel, one_line(segment.text)) for segment in transcript.segments)
-    return "".join(f"{label(channel)}{line}\n" for channel, line in lines if line)
+    lines = ((label_of(segment), one_line(segment.text)) for segment in transcript.segments)
+    return "".join(f"{prefix(label)}{line}\n" for label, line in lines if line)

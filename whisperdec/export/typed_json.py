@@ -1,4 +1,4 @@
-"""Dataclasses as JSON values, and back again by their annotations."""
+"""Converting dataclasses to JSON values, and back with a check of each field's type."""
 
 import math
 from dataclasses import MISSING, fields, is_dataclass
@@ -12,7 +12,7 @@ _field_types = cache(get_type_hints)
 
 
 def plain(value: Any) -> Any:
-    """Lists and dicts, with None for a number that JSON cannot hold."""
+    """`value` as lists and dicts, with None in place of NaN and infinity."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, tuple | list):
@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
 
 
 def typed(value: Any, kind: Any, where: str = "") -> Any:
-    """A JSON value as the annotated type `kind`, or a ValueError that says where it is not."""
+    """Convert a JSON value to the type `kind`. A ValueError names the field that does not fit."""
     if get_origin(kind) is UnionType:  # always `X | None`
         return None if value is None else typed(value, get_args(kind)[0], where)
     if get_origin(kind) is tuple:

@@ -10,7 +10,7 @@ from whisperdec.errors import TextError
 from whisperdec.export import FORMATS
 from whisperdec.records import Segment, Skipped
 from whisperdec.subtitles.clock import MILLISECOND, snap
-from whisperdec.subtitles.parsing import Subtitles
+from whisperdec.subtitles.parsing import SubtitleFile
 from whisperdec.textfile import checked_text, read_text
 from whisperdec.transcript import Transcript
 
@@ -30,15 +30,17 @@ def names_a_file(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Script:
+    """A text to align with a recording, as lines that each become one segment."""
+
     lines: tuple[str, ...]
-    """None is blank."""
-    subtitles: Subtitles | None = None
-    """Where the lines came from, if they are cues."""
+    """Stripped, with blank lines left out."""
+    subtitles: SubtitleFile | None = None
+    """The parsed file, if the lines are the cues of an SRT or VTT file."""
     path: Path | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, text: Text, encoding: str | None = None) -> "Script":
-        """A string is the text itself, and a path names a file."""
+        """Make a script from a string, which is the text itself, or from the file at a path."""
         if isinstance(text, Script):
             return text
         if isinstance(text, os.PathLike):
@@ -50,7 +52,7 @@ class Script:
         return cls._parse(checked_text(text.removeprefix("\ufeff"), "the script"), "the script")
 
     def check_fit(self, transcript: Transcript) -> None:
-        """Refuse an alignment that would leave little or nothing of this script."""
+        """Raise `TextError` if the alignment found that the recording does not say this text."""
         if MISMATCH in transcript.notices:
             raise TextError(
                 f"cannot align {self.path or 'the script'}: it is not what is said in the "
@@ -85,7 +87,7 @@ class Script:
     @classmethod
     def _parse(cls, text: str, name: str) -> "Script":
         lines = [line.strip() for line in text.splitlines()]
-        if subtitles := Subtitles.parse(lines, name):
+        if subtitles := SubtitleFile.parse(lines, name):
             lines = [cue.text for cue in subtitles.cues]
         if not any(lines):
             raise TextError(f"{name} holds no text")

@@ -1,38 +1,43 @@
-"""Grouping pieces into cues and lines, as a typesetter does: by the least total cost."""
+"""Choosing where cues and lines break, by dynamic programming over the cost of each break."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, groupby, pairwise
 
 from whisperdec.layout import Layout
+from whisperdec.subtitles.labels import prefix
 from whisperdec.subtitles.phrasing import Break, break_between
 from whisperdec.subtitles.pieces import Piece, columns
 
 LONG_PAUSE = 1.5
-"""Seconds of silence that no cue spans."""
+"""A pause of this many seconds ends a cue."""
 
 _BRIEF_CUE = 1.5  # seconds, below which a cue is better joined to a neighbour
 
 # Costs, on the scale of `Break`. Fullness is squared, so that even shares cost least.
-_FLASH_COST = 12  # of a cue with no duration at all
+_FLASH_COST = 12  # of a cue with no duration; it falls to 0 at `_BRIEF_CUE`
 _FULL_CUE_COST = 3
 _FULL_LINE_COST = 20
-_LINE_COST = 1e6  # No better break is worth another line.
+_LINE_COST = 1e6  # So high that the fewest lines always win.
 
 
 class Breaker:
     """Finds cues and their lines, as ranges of pieces.
 
-    `indent` columns of each cue's first line are kept free for a label.
+    A cue's pieces share one label, for which its first line keeps room. As in `range`, a
+    "stop" is the index after the last piece.
     """
 
-    def __init__(self, pieces: Sequence[Piece], layout: Layout, indent: int = 0) -> None:
+    def __init__(self, pieces: Sequence[Piece], layout: Layout) -> None:
         self._pieces = pieces
         self._layout = layout
-        self._indent = indent
+        self._indents = {label: columns(prefix(label)) for label in {p.label for p in pieces}}
         self._edges = [0, *accumulate(columns(piece.space + piece.text) for piece in pieces)]
         self._break_after = [*(break_between(*pair) for pair in pairwise(pieces)), Break.SENTENCE]
         self._line_stops = self._find_line_stops(layout.max_line_width)
-        self._first_line_stops = self._find_line_stops(layout.max_line_width - indent)
+        self._first_line_stops = {
+            label: self._find_line_stops(layout.max_line_width - indent)
+            for label, indent in self._indents.items()
+        }
 
     def cues(self) -> list[range]:
         everything = range(len(self._pieces))
@@ -43,11 +48,14 @@ class Breaker:
         return _cheapest_cuts(everything, self._cue_stop, self._cue_cost)
 
     def lines(self, cue: range) -> list[range]:
+        label = self._pieces[cue.start].label
+
         def furthest(first: int) -> int:
-            return (self._first_line_stops if first == cue.start else self._line_stops)[first]
+            stops = self._first_line_stops[label] if first == cue.start else self._line_stops
+            return stops[first]
 
         def cost(first: int, stop: int) -> float:
-            return self._line_cost(first, stop, self._indent if first == cue.start else 0)
+            return self._line_cost(first, stop, self._indents[label] if first == cue.start else 0)
 
         return _cheapest_cuts(cue, furthest, cost)
 
@@ -70,12 +78,14 @@ class Breaker:
     def _cue_stop(self, first: int) -> int:
         """Where the longest cue that opens with this piece stops."""
         pieces, layout = self._pieces, self._layout
-        lines, line_stop = 1, self._first_line_stops[first]
+        label = pieces[first].label
+        lines, line_stop = 1, self._first_line_stops[label][first]
         for index in range(first + 1, len(pieces)):
             if index == line_stop:
                 lines, line_stop = lines + 1, self._line_stops[index]
             if (
                 lines > layout.max_line_count
+                or pieces[index].label != label
                 or pieces[index].end - pieces[first].start > layout.max_cue_duration
                 or pieces[index].start - pieces[index - 1].end >= LONG_PAUSE
             ):
@@ -103,7 +113,7 @@ def _cheapest_cuts(
 
     The layout bounds a run's length, so the work is linear in the length of `whole`.
     """
-    best = {whole.stop: (0.0, whole.stop)}  # from a start: the cost of the rest, the first cut
+    best = {whole.stop: (0.0, whole.stop)}  # from a start: the least cost, and the first cut
     for first in reversed(whole):
         stops = range(first + 1, min(furthest(first), whole.stop) + 1)
         best[first] = min((cost(first, stop) + best[stop][0], stop) for stop in stops)

@@ -1,4 +1,4 @@
-"""Times as files hold them: whole milliseconds, on a format's grid."""
+"""Rounding and formatting times for files. A tick is a format's smallest step, in ms."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ MILLISECOND, CENTISECOND = 1, 10
 
 
 def milliseconds(seconds: float, tick: int = MILLISECOND) -> int:
-    """The nearest multiple of `tick` milliseconds."""
+    """`seconds` in milliseconds, rounded to a multiple of `tick`."""
     return round(seconds * 1000 / tick) * tick
 
 
@@ -17,7 +17,7 @@ def clock(ms: int, decimal: str = ".") -> str:
 
 
 def snap(spans: Sequence[tuple[float, float]], duration: float, tick: int) -> list[tuple[int, int]]:
-    """Round spans of seconds to the grid: in order, apart, and within the recording.
+    """Spans of seconds as milliseconds in whole ticks: in order, disjoint and within `duration`.
 
     A span that would round to nothing takes a tick from its neighbours. It comes out empty only
     if the whole recording has fewer ticks than there are spans.

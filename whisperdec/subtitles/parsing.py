@@ -1,4 +1,4 @@
-"""Reading SRT and VTT cues so that they can be written back with only their times changed."""
+"""Parsing an SRT or VTT file so that it can be written back with only its times changed."""
 
 import html
 import re
@@ -23,27 +23,32 @@ _DECIMAL_MARKS = {"srt": ",", "vtt": "."}
 
 
 @dataclass(frozen=True)
-class Cue:
-    label: str
-    """Its number or identifier, if any."""
+class ParsedCue:
+    """A cue from a user's file, without its times."""
+
+    identifier: str
+    """The number or name above its times, if any."""
     settings: str
     """What follows the times on their line."""
     markup: str
+    """Its text as written, with tags and line breaks."""
     text: str
-    """What is said, on one line."""
+    """Its text without tags, on one line."""
     comments: tuple[str, ...]
     """The blocks between this cue and the next."""
 
 
 @dataclass(frozen=True)
-class Subtitles:
+class SubtitleFile:
+    """A parsed SRT or VTT file."""
+
     format: str
     header: str
-    cues: tuple[Cue, ...]
+    cues: tuple[ParsedCue, ...]
 
     @classmethod
-    def parse(cls, lines: Sequence[str], name: str) -> "Subtitles | None":
-        """The cues in some stripped lines, or None if they are plain text."""
+    def parse(cls, lines: Sequence[str], name: str) -> "SubtitleFile | None":
+        """Parse a file's stripped lines, or return None if they are plain text."""
         timings = {at: found for at, line in enumerate(lines) if (found := _TIMING.fullmatch(line))}
         format = "vtt" if next(filter(None, lines), "").startswith("WEBVTT") else "srt"
         if not timings and format == "srt":
@@ -52,14 +57,14 @@ class Subtitles:
             form = "00:00:01,000 --> 00:00:02,500".replace(",", _DECIMAL_MARKS[format])
             raise TextError(f"{name}, line {at + 1}: write a cue's times as {form}")
 
-        # Going by the timing lines, a blank line too many or too few does no harm.
+        # Splitting at the timing lines, not at blank ones, tolerates a missing or extra blank.
         between = [lines[a + 1 : b] for a, b in pairwise([-1, *timings, len(lines)])]
         numbered = "".join(between[0])[-1:].isdigit()
-        labelled = [_split_label(part, format, numbered) for part in between[:-1]]
-        header, *bodies = [*(blocks for blocks, _ in labelled), _blocks(between[-1])]
+        parts = [_split_identifier(part, format, numbered) for part in between[:-1]]
+        header, *bodies = [*(blocks for blocks, _ in parts), _blocks(between[-1])]
         cues = (
-            _cue(label, timing["settings"], body, format)
-            for (_, label), timing, body in zip(labelled, timings.values(), bodies, strict=True)
+            _cue(identifier, timing["settings"], body, format)
+            for (_, identifier), timing, body in zip(parts, timings.values(), bodies, strict=True)
         )
         return cls(format, "\n\n".join(header), tuple(cue for cue in cues if cue.text))
 
@@ -69,13 +74,13 @@ class Subtitles:
         for cue, span in zip(self.cues, spans, strict=True):
             if span:
                 timing = f"{clock(span[0], mark)} --> {clock(span[1], mark)}{cue.settings}"
-                blocks.append("\n".join(filter(None, [cue.label, timing, cue.markup])))
+                blocks.append("\n".join(filter(None, [cue.identifier, timing, cue.markup])))
             blocks += cue.comments
         return "".join(f"{block}\n\n" for block in blocks if block)
 
 
 def _mistyped_timings(lines: Sequence[str], timings: Container[int]) -> Iterator[int]:
-    """The lines that look like a cue's times, or follow a cue's number, and are not times."""
+    """Indexes of lines that look like times, or follow a cue's number, but do not parse."""
     for at, line in enumerate(lines):
         earlier, blank, number = ["", "", "", *lines[max(at - 3, 0) : at]][-3:]
         numbered = number.isdigit() and not blank and not _TIMING.fullmatch(earlier)
@@ -87,8 +92,8 @@ def _blocks(lines: Sequence[str]) -> list[str]:
     return list(filter(None, re.split(r"\n{2,}", "\n".join(lines).strip())))
 
 
-def _split_label(lines: Sequence[str], format: str, numbered: bool) -> tuple[list[str], str]:
-    """The blocks that come before a timing line, and the label of its cue."""
+def _split_identifier(lines: Sequence[str], format: str, numbered: bool) -> tuple[list[str], str]:
+    """The blocks that come before a timing line, and the identifier of its cue."""
     rest, _, last = "\n".join(lines).rstrip().rpartition("\n")
     named = format == "vtt" and list(lines[-2:]) == ["", last]
     if named or (numbered and last.isdigit()):
@@ -96,11 +101,11 @@ def _split_label(lines: Sequence[str], format: str, numbered: bool) -> tuple[lis
     return _blocks(lines), ""
 
 
-def _cue(label: str, settings: str, blocks: Sequence[str], format: str) -> Cue:
+def _cue(identifier: str, settings: str, blocks: Sequence[str], format: str) -> ParsedCue:
     comments = tuple(block for block in blocks[1:] if format == "vtt" and _COMMENT.match(block))
     markup = "\n".join(block for block in blocks if block not in comments)
     text = _MARKUP[format].sub("", markup)
     if format == "vtt":
         markup, text = _WORD_TIME.sub("", markup), html.unescape(text)
     one_line = " ".join(filter(None, map(str.strip, text.splitlines())))
-    return Cue(label, settings, markup, one_line, comments)
+    return ParsedCue(identifier, settings, markup, one_line, comments)

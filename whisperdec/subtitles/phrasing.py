@@ -9,16 +9,16 @@ from whisperdec.wordbreak import ends_sentence
 
 
 class Break(IntEnum):
-    """Kinds of places to break at, valued by their cost."""
+    """The kinds of place where a cue or a line can break. Each value is the cost of a break."""
 
     SENTENCE = -1  # Worth a new cue even when the text would fit.
     CLAUSE = 2
     PHRASE = 5
     WORD = 8
-    TIGHT = 14
+    TIGHT = 14  # Between words that belong together, or where there is no space.
 
 
-_BREATH = 0.3  # seconds of silence that mark a clause as well as a comma does
+_CLAUSE_PAUSE = 0.3  # seconds of silence that mark a clause as well as a comma does
 
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}…—–)]\W*$")
 _TITLE_OR_INITIAL = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|Sra?|Mme|vs|[A-HJ-Z])\.")
@@ -31,7 +31,7 @@ _PREPOSITIONS = "of to in on at for with from by into about as than after before
 _DETERMINERS = "a an the my your his its our their"
 _SUBJECTS = "i he she we they"
 _PHRASE_OPENERS = frozenset(f"{_CONJUNCTIONS} {_PREPOSITIONS}".split())
-_LEANING_FORWARD = _PHRASE_OPENERS | frozenset(f"{_DETERMINERS} {_SUBJECTS}".split())
+_KEPT_WITH_NEXT = _PHRASE_OPENERS | frozenset(f"{_DETERMINERS} {_SUBJECTS}".split())
 
 
 def break_between(before: Piece, after: Piece) -> Break:
@@ -39,9 +39,9 @@ def break_between(before: Piece, after: Piece) -> Break:
         return Break.TIGHT
     if ends_sentence(before.text) and not after.text[0].islower():
         return Break.SENTENCE
-    if _CLAUSE_END.search(before.text) or after.start - before.end >= _BREATH:
+    if _CLAUSE_END.search(before.text) or after.start - before.end >= _CLAUSE_PAUSE:
         return Break.CLAUSE
-    if before.text.lower() in _LEANING_FORWARD:
+    if before.text.lower() in _KEPT_WITH_NEXT:
         return Break.TIGHT
     if before.segment != after.segment or after.text.lower() in _PHRASE_OPENERS:
         return Break.PHRASE

@@ -1,4 +1,4 @@
-"""A transcript as the timed pieces of text that lines are made of."""
+"""Splitting a transcript into pieces: the timed words that cues and lines are made of."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import regex
 from wcwidth import wcswidth
 
 from whisperdec.records import Segment, TranscriptRecord
+from whisperdec.subtitles.labels import label_of
 from whisperdec.subtitles.text import current_words, one_line, single_spaced
 from whisperdec.wordbreak import split_words
 
@@ -19,11 +20,13 @@ class Piece:
     """A word, or a part of one that is wider than a line."""
 
     space: str
-    """What parts it from the previous piece on a line: one space, or nothing."""
+    """What separates it from the previous piece on a line: one space, or nothing."""
     text: str
     start: float
     end: float
     segment: int
+    """The index of its segment in the transcript."""
+    label: str
 
 
 def columns(text: str) -> int:
@@ -32,16 +35,18 @@ def columns(text: str) -> int:
 
 
 def pieces_of(transcript: TranscriptRecord, line_width: int) -> list[Piece]:
+    """The words of all segments in order. Those wider than `line_width` are cut to fit."""
     pieces: list[Piece] = []
     spaced = False
     for index, segment in enumerate(transcript.segments):
+        label = label_of(segment)
         for text, start, end in _timed_parts(segment, line_width):
             spaced |= text.startswith(" ")
             if bare := text.strip():
                 if pieces and pieces[-1].segment != index:
                     # Segments without a leading space must not run together into one word.
                     spaced |= len(split_words(pieces[-1].text + bare)) == 1
-                pieces.append(Piece(" " if spaced else "", bare, start, end, index))
+                pieces.append(Piece(" " if spaced else "", bare, start, end, index, label))
                 spaced = text.endswith(" ")
     return pieces
 
@@ -55,6 +60,7 @@ def _timed_parts(segment: Segment, line_width: int) -> Iterator[_Timed]:
 
 
 def _timed_words(segment: Segment) -> list[_Timed]:
+    """The segment's word times, or estimates if it has none that match its text."""
     if (timed := current_words(segment)) or not one_line(segment.text):
         return [(single_spaced(word.word), word.start, word.end) for word in timed]
     words = split_words(single_spaced(segment.text), segment.language)
