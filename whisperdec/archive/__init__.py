@@ -1,1 +1,1 @@
-"""Many recordings in one run, which outlasts bad files and can be resumed."""
+"""Transcribing many files in one run, which continues past bad files and can be resumed."""

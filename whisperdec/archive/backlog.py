@@ -1,11 +1,11 @@
-"""The jobs that wait, and what becomes of those that were under way when something crashed."""
+"""The queue of files to transcribe, and the retrying of those in flight during a crash."""
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from whisperdec.archive.journal import Journal
 from whisperdec.archive.target import Target
@@ -14,132 +14,138 @@ from whisperdec.options import Options
 from whisperdec.pipeline.plan import Piece
 from whisperdec.pipeline.recording import Resumed, Update
 
-ATTEMPTS = 3
+MAX_CRASHES = 3
+"""A file, or a worker that holds no file, is given up after this many crashes in a row."""
+
+Transcribe = Callable[[Iterable[Resumed], Options], Generator[Update, None, None]]
+"""A model's `updates`, local or remote. It takes the next source whenever its batch has room."""
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class WorkItem:
+    """One file to transcribe, and its progress so far."""
+
     target: Target
     journal: Journal | None = None
     pieces: list[Piece] = field(default_factory=list)
-    """Those that are done, which another attempt starts after."""
-    told: int = 0
-    """How many segments have been passed on."""
+    """The finished windows. A retry resumes after them."""
+    segments_sent: int = 0
+    """The number of segments already yielded, which a retry must not yield again."""
     crashes: int = 0
-    """Since its last new piece."""
+    """The number of crashes since a window was last finished."""
 
 
 class News(NamedTuple):
-    job: Job
+    """An update, with the work item that it is about."""
+
+    job: WorkItem
     update: Update
-    number: int
-    """Of the update's piece, if it has one."""
-
-
-class Worker(Protocol):
-    """A model, here or elsewhere. It draws a source whenever it has room for one."""
-
-    def updates(
-        self, sources: Iterable[Resumed], options: Options
-    ) -> Generator[Update, None, None]: ...
+    window_index: int
+    """The position in the recording of the window that the update finishes, if any."""
 
 
 class Backlog:
-    """A crash takes a whole batch with it, so each of its jobs is then tried alone."""
+    """A work queue that several threads can draw on, one for each worker.
 
-    def __init__(self, jobs: Iterable[Job], options: Options) -> None:
-        self._fresh, self._suspects = deque(jobs), deque[Job]()
-        self._unfinished, self._options = len(self._fresh), options
+    A crash loses a whole batch. Each of its files is then retried alone, to find the one at fault.
+    """
+
+    def __init__(self, items: Iterable[WorkItem], options: Options) -> None:
+        self._new, self._retries = deque(items), deque[WorkItem]()
+        self._unfinished, self._options = len(self._new), options
         self._changed = threading.Condition()
 
-    def work(self, worker: Worker) -> Generator[News, None, None]:
-        """News of the jobs that fall to `worker`, until no worker has any left."""
+    def work(self, transcribe: Transcribe) -> Generator[News, None, None]:
+        """Feed items to one worker and yield their updates, until all items are finished."""
         crashes = 0
         while self._wait():
-            held = deque[Job]()
+            in_flight = deque[WorkItem]()
             try:
-                yield from self._attempt(worker, held)
+                yield from self._attempt(transcribe, in_flight)
                 crashes = 0
             except (WhisperdecError, OSError):
                 raise
             except Exception as error:
-                if self._options.trace:  # Another attempt would overwrite the evidence.
+                if self._options.trace:  # A retry would overwrite the trace of the crash.
                     raise
-                crashes = 0 if held else crashes + 1
-                if crashes == ATTEMPTS:
-                    raise WhisperdecError(f"cannot start: {_cause(error)}") from error
-                yield from self._settle(held, error)
+                crashes = 0 if in_flight else crashes + 1
+                if crashes == MAX_CRASHES:
+                    raise WhisperdecError(f"cannot start: {_first_line(error)}") from error
+                yield from self._retry_or_fail(in_flight, error)
 
     def close(self) -> None:
+        """Make each `work` call return after its current attempt."""
         self._finish(self._unfinished)
 
     def _wait(self) -> bool:
+        """Block until an item is queued, or all are finished. Returns False in the latter case."""
         with self._changed:
-            self._changed.wait_for(lambda: self._fresh or self._suspects or self._unfinished <= 0)
+            self._changed.wait_for(lambda: self._new or self._retries or self._unfinished <= 0)
             return self._unfinished > 0
 
-    def _attempt(self, worker: Worker, held: deque[Job]) -> Iterator[News]:
+    def _attempt(self, transcribe: Transcribe, in_flight: deque[WorkItem]) -> Iterator[News]:
         seen = 0
-        with closing(worker.updates(self._sources(held), self._options)) as updates:
+        with closing(transcribe(self._sources(in_flight), self._options)) as updates:
             for update in updates:
-                job = held[0]
-                # An attempt replays the segments of those before it.
-                news = replace(update, segments=update.segments[max(job.told - seen, 0) :])
+                item = in_flight[0]
+                # A retry begins by repeating the segments of the finished windows.
+                unsent = update.segments[max(item.segments_sent - seen, 0) :]
                 seen += len(update.segments)
-                job.told = max(job.told, seen)
-                number = len(job.pieces)
+                item.segments_sent = max(item.segments_sent, seen)
+                index = len(item.pieces)
                 if update.piece:
-                    job.pieces.append(update.piece)
-                    job.crashes = 0
+                    item.pieces.append(update.piece)
+                    item.crashes = 0
                 if update.outcome is not None:
-                    held.popleft().pieces.clear()
+                    in_flight.popleft().pieces.clear()
                     seen = 0
                     self._finish(1)
-                yield News(job, news, number)
+                yield News(item, replace(update, segments=unsent), index)
 
-    def _sources(self, held: deque[Job]) -> Iterator[Resumed]:
-        """One suspect, or else fresh jobs until there is a suspect."""
+    def _sources(self, in_flight: deque[WorkItem]) -> Iterator[Resumed]:
+        """Yield one item to retry, alone, or else new items until a retry is queued."""
         with self._changed:
-            jobs = [self._suspects.popleft()] if self._suspects else iter(self._next_fresh, None)
-        for job in jobs:
-            held.append(job)
-            yield Resumed(job.target.recording(), tuple(job.pieces))
+            items = [self._retries.popleft()] if self._retries else iter(self._next_new, None)
+        for item in items:
+            in_flight.append(item)
+            yield Resumed(item.target.recording(), tuple(item.pieces))
 
-    def _next_fresh(self) -> Job | None:
+    def _next_new(self) -> WorkItem | None:
         with self._changed:
-            return self._fresh.popleft() if self._fresh and not self._suspects else None
+            return self._new.popleft() if self._new and not self._retries else None
 
-    def _settle(self, held: deque[Job], error: Exception) -> Iterator[News]:
-        for job in held:
-            job.crashes += 1
-            if job.crashes == ATTEMPTS or job.target.is_piped:
+    def _retry_or_fail(self, in_flight: deque[WorkItem], error: Exception) -> Iterator[News]:
+        """Queue each crashed item for a retry, or yield its failure if it can have none."""
+        for item in in_flight:
+            item.crashes += 1
+            if item.crashes == MAX_CRASHES or item.target.is_piped:
                 self._finish(1)
-                failure = AudioError(f"cannot transcribe {job.target.source}: {_cause(error)}")
-                yield News(job, Update(outcome=failure), 0)
+                message = f"cannot transcribe {item.target.source}: {_first_line(error)}"
+                yield News(item, Update(outcome=AudioError(message)), 0)
             else:
                 with self._changed:
-                    self._suspects.append(job)
+                    self._retries.append(item)
                     self._changed.notify_all()
 
-    def _finish(self, jobs: int) -> None:
+    def _finish(self, count: int) -> None:
         with self._changed:
-            self._unfinished -= jobs
+            self._unfinished -= count
             self._changed.notify_all()
 
 
-def in_order(jobs: Iterable[Job], mixed: Iterator[News]) -> Iterator[News]:
-    """Each job's news together, in the order of `jobs`."""
-    early = defaultdict[Job, deque[News]](deque)
-    for job in jobs:
+def in_order(items: Iterable[WorkItem], interleaved: Iterator[News]) -> Iterator[News]:
+    """Reorder interleaved updates so that each item's come together, in the order of `items`."""
+    buffered = defaultdict[WorkItem, deque[News]](deque)
+    for item in items:
         finished = False
         while not finished:
-            while not early[job]:
-                news = next(mixed)
-                early[news.job].append(news)
-            yield (news := early[job].popleft())
-            finished = news.update.outcome is not None
-        del early[job]
+            while not buffered[item]:
+                each = next(interleaved)
+                buffered[each.job].append(each)
+            yield (each := buffered[item].popleft())
+            finished = each.update.outcome is not None
+        del buffered[item]
 
 
-def _cause(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0] or type(error).__name__

@@ -17,40 +17,45 @@ MEDIA_SUFFIX = re.compile(
     r"|mpga|m?ts|og[agv]|opus|spx|w64|wav|webm|wm[av]|wv)",
     re.IGNORECASE,
 )
-"""What counts as a recording in a folder. A file that is named is always tried."""
+"""The extensions searched for in a folder. A file given by name is tried whatever its own."""
 _LINE = re.compile(r'"(.+)"|(.+)')
 _RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 
 Found = Iterator[tuple[str, Path]]
+"""Pairs of a source and its path relative to the output folder."""
 
 
 def recordings(name: str) -> Found:
+    """The recordings that one argument names: a file, a folder or standard input."""
     path = Path(name)
     if name == STANDARD_STREAM:
         yield name, Path("stdin")
     elif not _is_folder(name):
         yield name, Path(path.name or "audio")
     else:
-        yield from ((str(file), _or_audio(file.relative_to(path))) for file in _media(path))
+        yield from ((str(file), _with_name(file.relative_to(path))) for file in _media(path))
 
 
 def listed(list_name: str, encoding: str | None) -> Found:
-    """Paths below the current folder keep their folders. Others lose those that they all share."""
+    """The recordings that a list file names.
+
+    Paths inside the current folder are kept whole. The others lose their common leading folders.
+    """
     names = _names(list_name, encoding)
-    places = {name: Path(os.path.normpath(name)) for name in names}
+    paths = {name: Path(os.path.normpath(name)) for name in names}
     outside = {
-        name: Path(os.path.normpath(place.absolute())).parts[1:]
-        for name, place in places.items()
-        if place.anchor or ".." in place.parts
+        name: Path(os.path.normpath(relative.absolute())).parts[1:]
+        for name, relative in paths.items()
+        if relative.anchor or ".." in relative.parts
     }
     levels = zip(*(parts[:-1] for parts in outside.values()), strict=False)
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
-    places |= {name: Path(*parts[shared:]) for name, parts in outside.items()}
-    for name, place in places.items():
+    paths |= {name: Path(*parts[shared:]) for name, parts in outside.items()}
+    for name, relative in paths.items():
         if _is_folder(name):
-            yield from ((source, place / below) for source, below in recordings(name))
+            yield from ((source, relative / below) for source, below in recordings(name))
         else:
-            yield f"./{name}" if name == STANDARD_STREAM else name, _or_audio(place)
+            yield f"./{name}" if name == STANDARD_STREAM else name, _with_name(relative)
 
 
 def _names(list_name: str, encoding: str | None) -> list[str]:
@@ -74,10 +79,10 @@ def _media(folder: Path) -> list[Path]:
     return files
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """What cannot be looked into counts as a recording, so that it fails by name in its turn."""
+def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the media files below `folder`, and unreadable folders, to be reported as failures."""
     try:
-        if (real := folder.resolve()) in above:  # A link has led round in a circle.
+        if (real := folder.resolve()) in ancestors:  # A cycle of symbolic links.
             return
         paths = sorted(folder.iterdir())
     except OSError:
@@ -85,14 +90,14 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         return
     for path in paths:
         if _is_folder(path):
-            yield from _walk(path, (*above, real))
+            yield from _walk(path, (*ancestors, real))
         # Hidden files include the "._talk.mp3" that macOS leaves beside each real one.
         elif not path.name.startswith(".") and _may_be_media(path):
             yield path
 
 
 def _may_be_media(path: Path) -> bool:
-    """A broken link may stand for a whole disk. A pipe would be waited on for ever."""
+    """True also for a broken link, which may be an unmounted disk. False for pipes, which block."""
     broken = not os.access(path, os.F_OK)
     return broken or (bool(MEDIA_SUFFIX.fullmatch(path.suffix)) and path.is_file())
 
@@ -101,5 +106,5 @@ def _is_folder(name: str | Path) -> bool:
     return os.path.isdir(name)  # noqa: PTH112 (pathlib raises for a name that is too long)
 
 
-def _or_audio(place: Path) -> Path:
-    return place if place.name else Path("audio")
+def _with_name(relative: Path) -> Path:
+    return relative if relative.name else Path("audio")

@@ -1,6 +1,6 @@
 """The finished windows of one recording, kept in the cache folder for a later run to resume from.
 
-Its file is only added to, a line of JSON at a time, so a kill can spoil no more than one line.
+The file is append-only JSON Lines, so a kill can corrupt at most one line.
 """
 
 import hashlib
@@ -23,12 +23,12 @@ from whisperdec.outputs import naming
 from whisperdec.pipeline.plan import Piece
 from whisperdec.provenance import RETENTION
 
-WITHOUT_EFFECT = {"batch_size", "trace", "hotwords_file", "encoding"}
-"""The options that leave a transcript as it is. A file's hotwords are among `hotwords`."""
+IGNORED_OPTIONS = {"batch_size", "trace", "hotwords_file", "encoding"}
+"""Options that do not affect a transcript. `hotwords` already includes those from a file."""
 
 
 @dataclass(frozen=True)
-class _Progress:
+class _Entry:
     recipe: str
     number: int
     piece: Piece
@@ -38,23 +38,23 @@ class _Progress:
 class Journal:
     name: str
     recipe: str
-    """A digest of the audio's size and age, and of all that its transcript depends on."""
+    """A digest of the audio's size and modification time, the model and the options."""
 
     @classmethod
     def of(cls, source: Path, output: Path, settings: str) -> Self:
-        """It is found by an output's name, which the recording's other formats share."""
+        """The journal for `source` and `output`. Outputs that differ only in format share one."""
         stat = source.stat()
         name = _digest(os.path.realpath(source), os.path.realpath(output.parent), output.stem)
         return cls(name, _digest(stat.st_size, stat.st_mtime_ns, settings))
 
     def add_piece(self, number: int, piece: Piece) -> None:
-        entry = json.dumps(plain(_Progress(self._piece_recipe, number, piece)))
-        _folder().mkdir(0o700, parents=True, exist_ok=True)  # Pieces hold what was said.
+        entry = json.dumps(plain(_Entry(self._piece_recipe, number, piece)))
+        _folder().mkdir(0o700, parents=True, exist_ok=True)  # Private: it holds transcripts.
         with naming(self._path), self._path.open("a", encoding="ascii") as file:
-            file.write("\n" + entry)  # The line before may have been torn.
+            file.write("\n" + entry)  # A kill may have cut the previous line short.
 
     def pieces(self) -> list[Piece]:
-        """The unbroken run of them from the start. Several runs may have added to it."""
+        """The consecutive finished windows from the start, whichever runs recorded them."""
         pieces: list[Piece] = []
         for entry in self._entries():
             if (entry.recipe, entry.number) == (self._piece_recipe, len(pieces)):
@@ -66,6 +66,7 @@ class Journal:
             self._path.unlink()
 
     def output_recipe(self, layout: Layout) -> str:
+        """A digest of all that an output file depends on."""
         return _digest(self.recipe, layout)
 
     @property
@@ -77,23 +78,24 @@ class Journal:
     def _path(self) -> Path:
         return _folder() / f"{self.name}.pieces"
 
-    def _entries(self) -> Iterator[_Progress]:
+    def _entries(self) -> Iterator[_Entry]:
         with suppress(OSError), self._path.open("rb") as file:
             for line in file:
                 with suppress(ValueError):
-                    yield typed(json.loads(line), _Progress)
+                    yield typed(json.loads(line), _Entry)
 
 
 def prune_journals() -> None:
-    """Remove those of runs that nobody has come back to."""
+    """Delete the journals that have not been written to within the retention period."""
     with suppress(OSError):
         for path in _folder().iterdir():
             if path.stat().st_mtime < time.time() - RETENTION:
                 path.unlink()
 
 
-def settings_of(model_identity: str, options: Options) -> str:
-    given = {name: value for name, value in options.given.items() if name not in WITHOUT_EFFECT}
+def settings_digest(model_identity: str, options: Options) -> str:
+    """A digest of the model and of the options that affect a transcript."""
+    given = {name: value for name, value in options.given.items() if name not in IGNORED_OPTIONS}
     return _digest(model_identity, sorted(given.items()))
 
 

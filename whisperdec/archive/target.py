@@ -24,13 +24,13 @@ from whisperdec.transcript import Transcript
 class Target:
     source: str
     outputs: dict[str, Path | None]
-    """By format. No path means standard output, and no entry at all means timed lines."""
+    """The path for each format, or None for standard output. If empty, timed lines are printed."""
     inputs: Inputs = NO_INPUTS
-    """All that the command reads."""
+    """The files that the command reads, which no output may overwrite."""
 
     @property
     def origin(self) -> Origin:
-        """Nothing tells one pipe's recording from another's before it has been read."""
+        """The source as recorded in its outputs' provenance. All pipes have the same origin."""
         piped = self.source == STANDARD_STREAM or self.is_piped
         return Origin("a pipe" if piped else os.path.realpath(self.source))
 
@@ -46,11 +46,11 @@ class Target:
 
     @property
     def is_resumable(self) -> bool:
-        """Whether a later run could look at the source and the outputs again."""
+        """Whether the source and the outputs are files, which a later run can check."""
         return bool(self.paths) and not (self.is_piped or any(map(is_stream, self.paths)))
 
     def recording(self) -> str | IO[bytes]:
-        """The source, to be read from its start. A page reads it again, so a pipe is copied."""
+        """The source, at its start. HTML output reads it twice, so a pipe is then copied first."""
         if PAGE not in self.outputs or not self.is_piped:
             return self.source
         self._copy.seek(0)
@@ -62,12 +62,12 @@ class Target:
         standard = self.source == STANDARD_STREAM
         with nullcontext(sys.stdin.buffer) if standard else Path(self.source).open("rb") as pipe:
             shutil.copyfileobj(pipe, copy)
-        # Errors call a file object by its name.
+        # Error messages use a file object's name.
         copy.raw.name = "standard input" if standard else self.source  # type: ignore[attr-defined]
         return copy
 
     def check_names(self) -> None:
-        """Raise if the disk finds an output's name too long, also where its folder is to come."""
+        """Raise if an output's name is too long, even if its folder does not exist yet."""
         for path in self.paths:
             with naming(path), suppress(FileNotFoundError):
                 (nearest_folder(path.parent) / path.name).lstat()
@@ -94,5 +94,5 @@ class Target:
 
 
 def nearest_folder(folder: Path) -> Path:
-    """`folder` or the closest thing above it that exists."""
+    """`folder` if it exists, or else its nearest ancestor that does."""
     return next(above for above in (folder, *folder.parents) if os.access(above, os.F_OK))

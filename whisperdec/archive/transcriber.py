@@ -1,9 +1,9 @@
-"""A model in this process, as an archive's run sees it."""
+"""A model that transcribes a run's files in this process."""
 
 from collections.abc import Generator, Sequence
 from functools import cached_property
 
-from whisperdec.archive.backlog import Backlog, Job, News
+from whisperdec.archive.backlog import Backlog, News, WorkItem
 from whisperdec.options import Options
 from whisperdec.pipeline.engine import Engine
 from whisperdec.provenance import fingerprint
@@ -12,11 +12,12 @@ from whisperdec.provenance import fingerprint
 class Transcriber(Engine):
     @cached_property
     def identity(self) -> str:
-        """The same for the same weights and precision, on any machine and under any name.
+        """A fingerprint of the weights and precision, whatever the machine or the model's name.
 
-        Training changes weights all through a file, so samples do, where reading it all is slow.
+        Only samples of each file are hashed: that is fast, and training changes weights throughout.
         """
         return " ".join([self.precision, *map(fingerprint, self._checkpoint.files)])
 
-    def news(self, jobs: Sequence[Job], options: Options) -> Generator[News, None, None]:
-        return Backlog(jobs, options).work(self)
+    def news(self, items: Sequence[WorkItem], options: Options) -> Generator[News, None, None]:
+        """Transcribe `items`, and yield their updates."""
+        return Backlog(items, options).work(self.updates)

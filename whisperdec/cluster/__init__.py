@@ -1,1 +1,1 @@
-"""A run's recordings, shared among models on a Ray cluster."""
+"""Transcribing many files with several workers: local processes, or actors on a Ray cluster."""
