@@ -106,7 +106,7 @@ def kills(
 def workers(
     folder: Folder, model: str = "base", files: int = 400, long_files: int = 8, minutes: float = 5
 ) -> None:
-    """Two Ray workers of one thread against one, and against one process without Ray."""
+    """Two workers of one thread against one, and against a run without workers."""
     with _scratch(folder, model) as scratch:
         _write_mixed(scratch / "in", folder, files, long_files, minutes)
         seconds = []

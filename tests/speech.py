@@ -5,15 +5,27 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
+import av
 import numpy as np
+import pytest
 import soundfile
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+PROMPTS = Path("/usr/share/asterisk/sounds")
 RATE = 16_000
 
 
 def clip(name):
     return soundfile.read(SAMPLES / f"{name}.wav", dtype="float32")[0]
+
+
+def foreign(voice, name, length=None):
+    """One of Asterisk's telephone prompts, which Debian packages. They are real recordings."""
+    if not (path := next(PROMPTS.glob(f"{voice}_*/{name}.g722"), None)):
+        pytest.skip(f"needs the package asterisk-core-sounds-{voice}-g722")
+    with av.open(path, format="g722") as file:
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in file.decode(audio=0)])
+    return join(samples[: length and length * RATE] / 2**15)
 
 
 def text(name):

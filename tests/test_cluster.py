@@ -20,7 +20,7 @@ from speech import RATE, SAMPLES, said, words
 from test_resume import COMMAND, contents, journals, talk, wait_for_pieces
 
 from whisperdec import OptionError
-from whisperdec.archive.backlog import News, WorkItem, in_order
+from whisperdec.archive.backlog import ItemUpdate, WorkItem, in_order
 from whisperdec.cluster.connection import pool
 from whisperdec.cluster.pool import shares
 from whisperdec.options import Hardware
@@ -195,5 +195,5 @@ def test_workers_share_out_what_the_nodes_have():
 def test_printed_results_keep_the_order_of_the_inputs():
     a, b = items = WorkItem(None), WorkItem(None)
     more, end = Update(fraction=0.5), Update(outcome=OSError())
-    expected = [News(item, update, 0) for item in (a, b) for update in (more, end)]
+    expected = [ItemUpdate(item, update, 0) for item in (a, b) for update in (more, end)]
     assert list(in_order(items, iter(expected[i] for i in (2, 0, 3, 1)))) == expected

@@ -2,52 +2,31 @@
 
 import itertools
 import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import soundfile
-import torch
-from speech import RATE, checked, chords, clip, join, noise, said, seconds, silence, text, words
+from scripting import all_words, scripted, spelled, transcribe
+from speech import (
+    RATE,
+    chords,
+    clip,
+    foreign,
+    join,
+    noise,
+    said,
+    seconds,
+    silence,
+    text,
+    words,
+)
 
 from whisperdec import Skipped
-from whisperdec.decoding import ban
+from whisperdec.audio.detector import Detector
+from whisperdec.decoding import ban, search
 from whisperdec.timing.path import best_path
 
 A, B, C = clip("weather"), clip("train"), clip("garden")
-LANGUAGES = Path(__file__).parents[2] / "shared" / "speech" / "languages"
-
-
-def transcribe(model, *parts, **options):
-    return checked(model.transcribe(join(*parts), words=True, **options))
-
-
-def all_words(result):
-    return [word for segment in result.segments for word in segment.words]
-
-
-def scripted(tokens, when=lambda state: True):
-    """A processor that makes the rows chosen by `when` write `tokens`, and then stop."""
-
-    def processor(logits, state):
-        script = torch.tensor([*tokens, state.special.eot])
-        forced = torch.full_like(logits, -torch.inf)
-        forced.scatter_(1, script[state.length.clamp(max=len(tokens))][:, None], 0.0)
-        return torch.where(torch.as_tensor(when(state)).reshape(-1, 1), forced, logits)
-
-    return processor
-
-
-def spelled(model, *parts):
-    """Tokens for a mix of times and texts."""
-    tokenizer = model.tokenizer
-    lists = (
-        tokenizer.encode(p, leading_space=True)
-        if isinstance(p, str)
-        else [tokenizer.special.timestamp(p)]
-        for p in parts
-    )
-    return list(itertools.chain(*lists))
 
 
 HUM = 0.05 * np.sin(2 * np.pi * 50 * np.arange(10 * RATE) / RATE)
@@ -223,58 +202,104 @@ def test_the_best_path_equals_a_search_of_all(seed):
     assert value(best_path(scores, optional, entry)) == pytest.approx(max(map(value, paths)))
 
 
-def recorded(pattern):
-    if not LANGUAGES.is_dir():
-        pytest.skip("needs recordings in other languages")
-    return soundfile.read(next(iter(sorted(LANGUAGES.glob(pattern)))), dtype="float32")[0]
-
-
-def test_the_language_is_detected_on_the_speech(model):
-    assert transcribe(model, chords(40), recorded("es-*")).language == "es"
-
-
-def test_a_first_word_does_not_decide_the_language(model):
-    assert transcribe(model, B[:RATE], silence(5), recorded("es-*")).language == "es"
-
-
-@pytest.mark.parametrize("pause", [0.6, 4.0])
-def test_each_stretch_gets_its_own_language(model, pause):
-    parts = A, silence(pause), recorded("de-*"), silence(pause), B
-    result = transcribe(model, *parts, multilingual=True)
-    assert [code for code, _ in itertools.groupby(s.language for s in result.segments)] == [
-        "en",
-        "de",
-        "en",
-    ]
-    assert words(*(s.text for s in result.segments if s.language == "en")) == said(
-        "weather", "train"
-    )
-    limited = transcribe(model, *parts, multilingual=True, language="en,nl")
-    assert {segment.language for segment in limited.segments} <= {"en", "nl"}
-
-
-def test_translation(model):
-    result = transcribe(model, recorded("es-*"), task="translate")
-    assert result.language == "es"
-    assert "the" in words(result.text)
-
-
-def test_a_translation_keeps_the_words_that_have_no_sound_of_their_own(model):
-    translation = "The next train, as you may well have been told by now, leaves in the morning."
-    script = scripted(spelled(model, 0, translation, 3))
-    result = transcribe(model, B, task="translate", stack=[script])
-    assert (result.text.strip(), result.skipped) == (translation, ())
-
-
-def test_words_in_a_script_without_spaces(model):
-    result = transcribe(model, recorded("ja-*"))
-    assert result.language == "ja"
-    assert len(all_words(result)) > 5
-    assert "\ufffd" not in result.text
-
-
 def test_retries_end_once_they_get_no_better(model, tmp_path):
     trace = tmp_path / "trace.jsonl"
     result = model.transcribe(clip("train"), logprob_threshold=0, trace=trace)
     tried = {json.loads(line)["temperature"] for line in trace.read_text("utf-8").splitlines()}
     assert (tried, result.segments[0].temperature) == ({0, 0.2}, 0)
+
+
+def spliced(model, samples, before, *inserted):
+    """`samples` with something put in before a word."""
+    word = next(w for w in all_words(transcribe(model, samples)) if words(w.word) == [before])
+    cut = round(word.start * RATE)
+    return join(samples[:cut], *inserted, samples[cut:])
+
+
+@pytest.mark.parametrize("name", ["weather", "train"])
+def test_a_prompt_that_is_also_spoken_costs_no_words(model, name):
+    result = transcribe(model, clip(name), silence(0.3), C, initial_prompt=text(name))
+    assert (result.text, result.skipped) == (
+        transcribe(model, clip(name), silence(0.3), C).text,
+        (),
+    )
+
+
+def test_a_prompt_is_left_out_where_it_makes_the_model_invent(model, monkeypatch):
+    begin, garbled = search.begin, spelled(model, 0, "Thanks for watching, and see you soon", 1)
+
+    def misled(request, slot):
+        prompted = model.tokenizer.special.start_of_prev in request.prompt
+        stack = replace(request.stack, processors=[scripted(garbled)], built_in=False)
+        return begin(replace(request, stack=stack) if prompted else request, slot)
+
+    monkeypatch.setattr(search, "begin", misled)
+    assert words(transcribe(model, A, initial_prompt="Notes.").text) == said("weather")
+
+
+@pytest.mark.parametrize("copies", [6, 8])
+def test_a_model_that_writes_one_copy_a_try_still_gives_them_all(model, copies):
+    once = scripted(spelled(model, 0, text("train"), 3))
+    result = transcribe(model, *[B, silence(0.4)] * copies, stack=[once])
+    assert (words(result.text), result.skipped) == (said(*["train"] * copies), ())
+
+
+@pytest.mark.parametrize("before", ["behind", "flowers", "apples", "old"])
+@pytest.mark.parametrize("pause", [silence(2.5), noise(2.5, 0.001)], ids=["silence", "room"])
+def test_a_hesitation_changes_no_word(model, before, pause):
+    lengths = []
+    heard = [lambda logits, state: lengths.append(float(state.audio_end)) or logits]
+    result = transcribe(model, spliced(model, C, before, pause), processors=heard)
+    assert words(result.text.replace("behind a", "behind her")) == said("garden")
+    assert lengths[0] < seconds(C) + 1
+
+
+@pytest.mark.parametrize("before", ["behind", "fresh", "under"])
+def test_a_seam_within_a_sentence_leaves_no_mark(model, before):
+    halting = spliced(model, C, before, silence(0.9))
+    onset = next(w.start for w in all_words(transcribe(model, halting)) if w.word == f" {before}")
+    earlier = join(*[B, A] * 4)[-round((29.9 - onset) * RATE) :]
+    result = transcribe(model, earlier, halting, B)
+    last, first = next(
+        (a.words[-1].word, b.words[0].word)
+        for a, b in itertools.pairwise(result.segments)
+        if a.seek != b.seek
+    )
+    assert (first, last[-1].isalpha()) == (f" {before}", True)
+    assert words(result.text).count(before) == 1
+
+
+@pytest.mark.parametrize("max_tokens", [3, 4, 6, 9, 14])
+def test_any_token_limit_gives_each_word_or_lists_its_span(model, max_tokens):
+    result = transcribe(model, A, B, max_tokens=max_tokens, language="en")
+    spans = [*all_words(result), *result.skipped]
+    for word in all_words(transcribe(model, A, B)):
+        assert any(each.start < word.end + 0.1 and word.start - 0.1 < each.end for each in spans)
+
+
+@pytest.mark.parametrize(("digit", "copies"), [("7", 16), ("3", 9), ("9", 12)])
+@pytest.mark.parametrize("written", [0.75, 1.25])
+def test_a_run_of_one_digit_is_counted_by_its_sound(model, digit, copies, written):
+    spoken, rng = foreign("en", f"digits/{digit}"), np.random.default_rng(copies)
+    steps = rng.uniform(0.96, 1.04, copies)
+    run = [np.interp(np.arange(0, len(spoken), s), np.arange(len(spoken)), spoken) for s in steps]
+    script = spelled(model, 0, digit * round(written * copies) + ".", text("train"), 20)
+    result = transcribe(model, *run, B, stack=[scripted(script)], language="en")
+    assert words(result.text) == [digit * copies, *said("train")]
+
+
+def test_a_round_number_keeps_its_zeros(model):
+    number = [foreign("en", f"digits/{name}") for name in ("3", "hundred", "million")]
+    script = scripted(spelled(model, 0, "300000000", 3))
+    assert transcribe(model, *number, stack=[script], language="en").text == " 300000000"
+
+
+def test_a_faint_word_among_noises_is_kept(model, monkeypatch):
+    detect, word = Detector.__call__, foreign("en", "vm-goodbye")
+    monkeypatch.setattr(Detector, "__call__", lambda *given: 0.45 * detect(*given))
+    result = transcribe(model, chords(8), silence(1), word / 10, silence(1), chords(8))
+    assert words(result.text) == ["goodbye"]
+    assert [(s.start, s.end) for s in result.segments] == [
+        pytest.approx((9, 9 + seconds(word)), abs=0.3)
+    ]
+    assert not any(span.start < 9.4 < span.end for span in result.skipped)

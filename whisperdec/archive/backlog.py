@@ -35,10 +35,10 @@ class WorkItem:
     """The number of crashes since a window was last finished."""
 
 
-class News(NamedTuple):
+class ItemUpdate(NamedTuple):
     """An update, with the work item that it is about."""
 
-    job: WorkItem
+    item: WorkItem
     update: Update
     window_index: int
     """The position in the recording of the window that the update finishes, if any."""
@@ -55,7 +55,7 @@ class Backlog:
         self._unfinished, self._options = len(self._new), options
         self._changed = threading.Condition()
 
-    def work(self, transcribe: Transcribe) -> Generator[News, None, None]:
+    def work(self, transcribe: Transcribe) -> Generator[ItemUpdate, None, None]:
         """Feed items to one worker and yield their updates, until all items are finished."""
         crashes = 0
         while self._wait():
@@ -83,7 +83,7 @@ class Backlog:
             self._changed.wait_for(lambda: self._new or self._retries or self._unfinished <= 0)
             return self._unfinished > 0
 
-    def _attempt(self, transcribe: Transcribe, in_flight: deque[WorkItem]) -> Iterator[News]:
+    def _attempt(self, transcribe: Transcribe, in_flight: deque[WorkItem]) -> Iterator[ItemUpdate]:
         seen = 0
         with closing(transcribe(self._sources(in_flight), self._options)) as updates:
             for update in updates:
@@ -100,7 +100,7 @@ class Backlog:
                     in_flight.popleft().pieces.clear()
                     seen = 0
                     self._finish(1)
-                yield News(item, replace(update, segments=unsent), index)
+                yield ItemUpdate(item, replace(update, segments=unsent), index)
 
     def _sources(self, in_flight: deque[WorkItem]) -> Iterator[Resumed]:
         """Yield one item to retry, alone, or else new items until a retry is queued."""
@@ -114,14 +114,14 @@ class Backlog:
         with self._changed:
             return self._new.popleft() if self._new and not self._retries else None
 
-    def _retry_or_fail(self, in_flight: deque[WorkItem], error: Exception) -> Iterator[News]:
+    def _retry_or_fail(self, in_flight: deque[WorkItem], error: Exception) -> Iterator[ItemUpdate]:
         """Queue each crashed item for a retry, or yield its failure if it can have none."""
         for item in in_flight:
             item.crashes += 1
             if item.crashes == MAX_CRASHES or item.target.is_piped:
                 self._finish(1)
                 message = f"cannot transcribe {item.target.source}: {_first_line(error)}"
-                yield News(item, Update(outcome=AudioError(message)), 0)
+                yield ItemUpdate(item, Update(outcome=AudioError(message)), 0)
             else:
                 with self._changed:
                     self._retries.append(item)
@@ -133,15 +133,15 @@ class Backlog:
             self._changed.notify_all()
 
 
-def in_order(items: Iterable[WorkItem], interleaved: Iterator[News]) -> Iterator[News]:
+def in_order(items: Iterable[WorkItem], interleaved: Iterator[ItemUpdate]) -> Iterator[ItemUpdate]:
     """Reorder interleaved updates so that each item's come together, in the order of `items`."""
-    buffered = defaultdict[WorkItem, deque[News]](deque)
+    buffered = defaultdict[WorkItem, deque[ItemUpdate]](deque)
     for item in items:
         finished = False
         while not finished:
             while not buffered[item]:
                 each = next(interleaved)
-                buffered[each.job].append(each)
+                buffered[each.item].append(each)
             yield (each := buffered[item].popleft())
             finished = each.update.outcome is not None
         del buffered[item]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from whisperdec import outputs, provenance
-from whisperdec.archive.backlog import News, WorkItem
+from whisperdec.archive.backlog import ItemUpdate, WorkItem
 from whisperdec.archive.journal import Journal, prune_journals, settings_digest
 from whisperdec.archive.target import Target, nearest_folder
 from whisperdec.audio.chunks import CUT_SHORT, DAMAGED
@@ -44,7 +44,7 @@ class Run:
         counts = [f"{self.tally[kind]} {kind}" for kind in ("done", *others)]
         return ", ".join([*counts, f"{self.left} left"] if self.left else counts)
 
-    def jobs(self, model_identity: str) -> list[WorkItem]:
+    def items(self, model_identity: str) -> list[WorkItem]:
         """A work item for each target, less what is already done if the run resumes."""
         provenance.prune()
         prune_journals()
@@ -59,7 +59,7 @@ class Run:
                 items += self._remaining(item) if self.resume else [item]
         return items
 
-    def keep(self, each: News) -> None:
+    def save(self, each: ItemUpdate) -> None:
         """Add a finished window to the journal, and write a finished transcript's outputs."""
         item, update, window_index = each
         if item.journal and update.piece:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from functools import cached_property
 
-from whisperdec.archive.backlog import Backlog, News, WorkItem
+from whisperdec.archive.backlog import Backlog, ItemUpdate, WorkItem
 from whisperdec.options import Options
 from whisperdec.pipeline.engine import Engine
 from whisperdec.provenance import fingerprint
@@ -18,6 +18,8 @@ class Transcriber(Engine):
         """
         return " ".join([self.precision, *map(fingerprint, self._checkpoint.files)])
 
-    def news(self, items: Sequence[WorkItem], options: Options) -> Generator[News, None, None]:
+    def process(
+        self, items: Sequence[WorkItem], options: Options
+    ) -> Generator[ItemUpdate, None, None]:
         """Transcribe `items`, and yield their updates."""
         return Backlog(items, options).work(self.updates)

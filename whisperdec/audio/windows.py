@@ -41,8 +41,7 @@ WORD_GAP = frames(0.2)
 LATE_CUT_BONUS = 0.3
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
 SHORTEST_LEAD, LONGEST_LEAD = frames(1.2), frames(2.5)
-"""How much of a window the next one hears again, unless a `SENTENCE_PAUSE` parts them."""
-SENTENCE_PAUSE = frames(0.7)
+"""How much of a window the next one hears again, unless a long pause parts them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,9 +164,9 @@ def _lead(ahead: Window, cut: int) -> int:
     """How many frames before a cut the next window should begin."""
     starts, ends = ahead.speech.T
     spoke = ends[starts < cut].max(initial=0).item()
-    speaks = starts[ends > cut].min(initial=len(ahead.voice) + SENTENCE_PAUSE).item()
+    speaks = starts[ends > cut].min(initial=len(ahead.voice) + LONG_PAUSE).item()
     end = min(spoke, cut)
-    if speaks - spoke >= SENTENCE_PAUSE or end - LONGEST_LEAD < ahead.lead:
+    if speaks - spoke >= LONG_PAUSE or end - LONGEST_LEAD < ahead.lead:
         return 0
     return cut - _best_cut(ahead, end - LONGEST_LEAD, end - SHORTEST_LEAD)
 

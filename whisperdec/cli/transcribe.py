@@ -19,7 +19,7 @@ from whisperdec.transcript import Transcript
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from whisperdec.archive.backlog import News
+    from whisperdec.archive.backlog import ItemUpdate
     from whisperdec.archive.run import Run
     from whisperdec.archive.target import Target
     from whisperdec.cluster.pool import Pool
@@ -58,7 +58,7 @@ def transcribe(
         bool, _option("--resume", help="Skip what an earlier run did, also inside a recording.")
     ] = False,
     workers: Annotated[
-        int | None, _option(min=1, help="Share the files among this many Ray workers.")
+        int | None, _option(min=1, help="Share the files among this many workers.")
     ] = None,
     ray_address: Annotated[
         str | None, _option(help="Join this Ray cluster: auto, or its head's host:port.")
@@ -85,8 +85,10 @@ def transcribe(
         paths.check_trace(Path(options.trace), targets)
     if resume and not all(target.is_resumable for target in targets):
         raise OptionError("--resume needs files to look at: give -o, and use no pipe or device")
-    if on_ray := workers is not None or ray_address is not None:
-        _check_ray(targets, options, hardware)
+    if pooled := workers is not None or ray_address is not None:
+        _check_pool(targets, options, hardware)
+    if ray_address is not None:
+        require("ray")
     word_lines = options.gives_words
     wanted = not paths.WORD_FORMATS.isdisjoint(targets[0].outputs)
     if color or layout.highlight_words or (wanted and options.preset != "reference"):
@@ -97,33 +99,36 @@ def transcribe(
     from whisperdec.archive.transcriber import Transcriber
 
     with ExitStack() as stack:
-        crew: Transcriber | Pool
-        if on_ray:
+        transcriber: Transcriber | Pool
+        if pooled:
             from whisperdec.cluster.connection import pool
 
-            crew = stack.enter_context(pool(ray_address, workers, model, hardware, options.task))
+            transcriber = stack.enter_context(
+                pool(ray_address, workers, model, hardware, options.task)
+            )
         else:
-            crew = Transcriber(model, hardware, options.task)
+            transcriber = Transcriber(model, hardware, options.task)
         run = Run(targets, options, layout, complain, resume)
-        jobs = run.jobs(crew.identity)
-        news = stack.enter_context(closing(crew.news(jobs, options)))
-        status = _finish(run, news if targets[0].paths else in_order(jobs, news), color, word_lines)
+        items = run.items(transcriber.identity)
+        updates = stack.enter_context(closing(transcriber.process(items, options)))
+        status = _finish(
+            run, updates if targets[0].paths else in_order(items, updates), color, word_lines
+        )
     raise typer.Exit(status)
 
 
-def _check_ray(targets: "list[Target]", options: Options, hardware: Hardware) -> None:
-    options.refuse("Ray workers", "trace")
+def _check_pool(targets: "list[Target]", options: Options, hardware: Hardware) -> None:
+    options.refuse("workers", "trace")
     if hardware.device not in (None, "cpu", "cuda"):
-        raise OptionError("Ray gives each worker its own GPU: --device can be cpu or cuda")
+        raise OptionError("each worker takes its own GPU: --device can be cpu or cuda")
     if any(target.is_piped for target in targets):
-        raise OptionError("Ray workers take files: save the pipe's recording as one")
-    require("ray")
+        raise OptionError("workers take files: save the pipe's recording as one")
 
 
-def _finish(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -> int:
+def _finish(run: "Run", updates: "Iterator[ItemUpdate]", color: bool, word_lines: bool) -> int:
     """See the run through, say how it ended, and give the exit status."""
     try:
-        _follow(run, news, color, word_lines)
+        _follow(run, updates, color, word_lines)
         status = int(run.tally["failed"] > 0)
     except BrokenPipeError:
         raise
@@ -139,13 +144,13 @@ def _finish(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -
     return status
 
 
-def _follow(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -> None:
+def _follow(run: "Run", updates: "Iterator[ItemUpdate]", color: bool, word_lines: bool) -> None:
     from whisperdec.export import timed_line
 
     fractions: dict[str, float] = {}
     with progress_bar(len(run.targets)) as show:
-        for each in news:
-            target, update = each.job.target, each.update
+        for each in updates:
+            target, update = each.item.target, each.update
             if not target.outputs:
                 if len(run.targets) > 1 and target.source not in fractions:
                     print(f"==> {printable(target.source)} <==")
@@ -154,7 +159,7 @@ def _follow(run: "Run", news: "Iterator[News]", color: bool, word_lines: bool) -
                     print(timed_line(segment, color), *words, sep="\n", flush=True)
             if isinstance(update.outcome, Transcript):
                 report(target.source, update.outcome)
-            run.keep(each)
+            run.save(each)
             fractions[target.source] = update.fraction or 0
             if update.outcome is not None:
                 del fractions[target.source]

@@ -8,7 +8,7 @@ from math import inf
 from queue import SimpleQueue
 from typing import Protocol
 
-from whisperdec.archive.backlog import Backlog, News, WorkItem
+from whisperdec.archive.backlog import Backlog, ItemUpdate, WorkItem
 from whisperdec.errors import ModelError, OptionError
 from whisperdec.options import Hardware, Options
 from whisperdec.pipeline.recording import Resumed, Update
@@ -51,9 +51,11 @@ class Pool:
         except WorkerDied as error:
             raise ModelError(f"cannot load the model: {error}") from error
 
-    def news(self, items: Sequence[WorkItem], options: Options) -> Generator[News, None, None]:
+    def process(
+        self, items: Sequence[WorkItem], options: Options
+    ) -> Generator[ItemUpdate, None, None]:
         """Transcribe `items`, yield their updates as they arrive, and then stop the workers."""
-        backlog, arrived = Backlog(items, options), SimpleQueue[News | Exception]()
+        backlog, arrived = Backlog(items, options), SimpleQueue[ItemUpdate | Exception]()
 
         def relay(worker: Worker) -> None:
             try:

@@ -23,7 +23,7 @@ LONE_WORD = 0.45
 CONVINCING_WORDS = 3
 """So many different words, focused and likely, are speech whatever the detector says."""
 CONVINCING_LANGUAGE = 0.75
-GUESS_NO_SPEECH, GUESS_LOGPROB = 0.3, -0.65
+GUESS_NO_SPEECH, GUESS_LOGPROB, HOPELESS_LOGPROB = 0.3, -0.65, -1.5
 
 SHORTEST_TOKEN = 0.06
 """Seconds. Nobody keeps up a faster pace."""
@@ -83,10 +83,12 @@ def are_lone_words(words: Sequence[Spoken]) -> bool:
     return likely and any(word.probability >= LONE_WORD for word in _clear(words))
 
 
-def is_a_guess(attempt: Attempt, impression: Impression) -> bool:
-    """For sound that the model has passed over once: often it had reason, as with laughter."""
+def is_a_guess(attempt: Attempt, words: Sequence[Spoken], impression: Impression) -> bool:
+    """For sound that the model has passed over once: often it had reason, as with an "um"."""
+    if len(words) < SEVERAL_WORDS:
+        return not are_lone_words(words)
     doubt = impression.no_speech_prob > GUESS_NO_SPEECH
-    return doubt and attempt.result.avg_logprob < GUESS_LOGPROB
+    return attempt.result.avg_logprob < (GUESS_LOGPROB if doubt else HOPELESS_LOGPROB)
 
 
 def made_up(phrase: Sequence[Spoken], voice: Voice, heard: Detected, verbatim: bool) -> list[bool]:

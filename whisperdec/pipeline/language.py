@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 
 from whisperdec.audio.windows import LONGEST, Window, frames
 from whisperdec.pipeline.evidence import Detected, detected
+from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.prompting import Impression
 
 ENOUGH_SPEECH = 8.0
 """Seconds from which a language can be told."""
 MOST_WINDOWS_AHEAD = 12
+DECISIVE_LEAD, MOST_VOTERS = 60.0, 20
 
 SWITCH_PAUSE = frames(0.3)
 SHORTEST_STRETCH = frames(1.0)
@@ -57,6 +59,23 @@ def overruled(language: str, impression: Impression, window: Window) -> str:
     return (
         impression.language if plain and window.speech_seconds >= ENOUGH_TO_OVERRULE else language
     )
+
+
+def detect(windows: Iterator[Window], hear: Callable[[Window], Hearing]) -> dict[str, float]:
+    """Each language's mean probability over the speech, the likeliest first.
+
+    It stops once one language is `DECISIVE_LEAD` seconds ahead, or after `MOST_VOTERS` windows.
+    """
+    pairs, totals, whole = with_language_sample(windows), Counter[str](), 0.0
+    voters = (sample or w for w, sample in pairs if sample or detected(w) >= Detected.A_WORD)
+    for voter in islice(voters, MOST_VOTERS):
+        chances, seconds = hear(voter).impression.languages, voter.speech_seconds
+        totals.update({code: seconds * chance for code, chance in chances.items()})
+        whole += seconds
+        first, *others = sorted(totals.values(), reverse=True)
+        if first - max(others, default=0) >= DECISIVE_LEAD:
+            break
+    return {code: seconds / whole for code, seconds in totals.most_common()}
 
 
 def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:

@@ -17,7 +17,7 @@ from whisperdec.pipeline.prompting import Attempt, Prompter
 from whisperdec.pipeline.respelling import respelled
 from whisperdec.pipeline.token_rates import shortest_loop
 from whisperdec.records import NO_SPEECH, Segment, Skipped
-from whisperdec.timing.coverage import hints, uncovered
+from whisperdec.timing.coverage import hints, left_after, uncovered
 from whisperdec.timing.repeats import has_run, recounted
 from whisperdec.timing.segments import into_phrases, into_segment, into_words
 from whisperdec.timing.words import Spoken
@@ -159,17 +159,18 @@ class Listener:
         words = hearing.time(words, language)
         if not evidence.someone_speaks(heard, words, hearing.impression):
             return replace(draft, skipped=[_skipped(window, NO_SPEECH)])
-        if self.again and evidence.is_a_guess(attempt, hearing.impression):
+        if self.again and evidence.is_a_guess(attempt, words, hearing.impression):
             return replace(draft, skipped=[replace(_skipped(window, NO_TEXT), text=_text(words))])
         words, skipped = self._checked(words, hearing, language, heard)
         words = respelled(words, hearing, language)
         cut_off = attempt.result.stop_reason == stopping.TOKEN_LIMIT
-        # A translation can stop where the model fails, in the middle of a sentence.
-        cut_off |= not self._verbatim and bool(words) and not words[-1].ends_clause
         words = _up_to_last_clause(words) if cut_off else words
         if attempt.result.stop_reason == stopping.REPETITION:
             skipped.append(_skipped(window, LOOP))
         gaps = list(uncovered(window, words, self._verbatim, cut_off))
+        if not (self._verbatim or gaps) and words and not words[-1].ends_clause:
+            # The translation broke off in mid-sentence. The rest, heard alone, gives nonsense.
+            skipped += [_skipped(rest, NO_TEXT) for rest in left_after(window, words)]
         return replace(draft, words=words, skipped=skipped, gaps=gaps)
 
     def _segments(self, draft: _Draft, hearing: Hearing, language: str) -> list[Segment]:

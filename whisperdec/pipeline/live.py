@@ -25,7 +25,7 @@ from whisperdec.pipeline.hearing import Hearing
 from whisperdec.pipeline.listener import Listener
 from whisperdec.pipeline.prompting import Prompter
 from whisperdec.records import Segment, Word
-from whisperdec.timing.coverage import uncovered
+from whisperdec.timing.coverage import left_after
 from whisperdec.timing.words import Spoken
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class Live:
         stalled = window.duration - turn.settled_until > LONGEST_UNSETTLED
         if stalled or window.duration > LONGEST_WINDOW:
             yield from self._close(window.cut_after(turn.settled_until))
-        elif (words := [*turn.confirmed, *turn.open]) and _left_out(window, words):
+        elif (words := [*turn.confirmed, *turn.open]) and left_after(window, words):
             # The decoder takes its text for finished, so let it begin afresh.
             yield from self._close(frames(words[-1].end) + 1)
 
@@ -162,7 +162,7 @@ class Live:
                 # Such words amid real ones mean that the decoder lost its place: hear it afresh.
                 said = said[: made_up.count(False)] if made_up == sorted(made_up) else []
             words = _words(said, window)
-            rest = _left_out(window, [*turn.confirmed, *said], cut_off=not said)
+            rest = left_after(window, [*turn.confirmed, *said], cut_off=not said)
         for part in rest:
             listener = Listener(self._prompter, context=self._context)
             found = yield from listener.transcribe(Hearing(part, slot, self._prompter), language)
@@ -220,9 +220,3 @@ def _first_pause(window: Window, length: int) -> int | None:
     starts, ends = window.speech.T.tolist() if window.has_speech else ([0], [0])
     pauses = zip(ends, [*starts[1:], len(window.voice)], strict=True)
     return next((end for end, following in pauses if following - end >= length), None)
-
-
-def _left_out(window: Window, words: Sequence[Spoken], cut_off: bool = False) -> list[Window]:
-    """The speech after the last word, if there is any."""
-    gaps = uncovered(window, words[-1:], verbatim=True, cut_off=cut_off)
-    return [gap for gap in gaps if gap.start >= window.clock(words[-1].end)]

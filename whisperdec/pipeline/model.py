@@ -28,7 +28,7 @@ from whisperdec.pipeline.encodings import Encodings
 from whisperdec.pipeline.engine import Engine, Updates, on_own_threads
 from whisperdec.pipeline.forcing import Forcer
 from whisperdec.pipeline.generation import Encoded, Output, Prompt
-from whisperdec.pipeline.language import with_language_sample
+from whisperdec.pipeline.language import detect
 from whisperdec.pipeline.script import Script, Text
 from whisperdec.pipeline.windowed import Windowed
 from whisperdec.records import Segment
@@ -133,12 +133,8 @@ class Model(Engine):
             raise OptionError(f"{self.name} knows only English: use a model without .en")
         plan = self.windowed(settings)
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
-            pairs = with_language_sample(plan.windows(opened.blocks()))
-            sample = next((sample for _, sample in pairs if sample), None)
-        if sample is None:
-            return {}
-        chances = plan.hearer(Slot.alone(self.network))(sample).impression.languages
-        return dict(sorted(chances.items(), key=lambda item: -item[1]))
+            hear = plan.hearer(Slot.alone(self.network))
+            return detect(plan.windows(opened.blocks()), hear)
 
     @on_own_threads
     @checks_keywords

@@ -32,6 +32,12 @@ def uncovered(
             yield gap
 
 
+def left_after(window: Window, words: Sequence[Spoken], cut_off: bool = False) -> list[Window]:
+    """The speech after the last word, if there is any."""
+    gaps = uncovered(window, words[-1:], verbatim=True, cut_off=cut_off)
+    return [gap for gap in gaps if gap.start >= window.clock(words[-1].end)]
+
+
 def hints(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
     """Excerpts around brief sounds, well apart from `words`, that may each be a word or two.
 

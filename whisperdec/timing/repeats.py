@@ -1,6 +1,6 @@
 """Counting a digit or a word that is said many times in a row.
 
-The model loses count after four or five, so the copies are counted in the spectrum instead: each
+The model loses count after four or five, so the copies are counted in the sound instead: each
 moment of the run finds the others that sound like it, and most must agree on their number.
 """
 
@@ -27,7 +27,7 @@ _RUN = regex.compile(
 FEWEST_COPIES = 4
 MOMENT, SHORTEST_COPY = 9, 6
 """Frames that are compared at once, and frames between two copies."""
-ALIKE, LEAST_SHARE = 0.55, 0.3
+ALIKE, LEAST_SHARE = 0.5, 0.3
 """The cosine of a moment's closest matches, and the share of that which makes a copy."""
 AGREEMENT = 0.3
 """The share of the run's louder moments that must give the same count."""
@@ -40,14 +40,15 @@ def recounted(
 ) -> list[Spoken] | None:
     """`words` with as many copies in each run as are heard, or None if no run could be counted."""
     mended, counted = list(words), False
+    encoded = voice.encoded.cpu().numpy()
     for first, stop, run, offset in reversed(list(_runs(words))):
         start, bounded = round(words[first].start / TIMESTAMP_STEP), stop < len(words)
         end = round(words[stop].start / TIMESTAMP_STEP) if bounded else len(voice.spectrum)
         if end - start < MOMENT + FEWEST_COPIES * SHORTEST_COPY:
             continue
         # A run that ends the text may have become a loop, which hides the speech after it.
-        end = end if bounded else start + _length(voice.encoded[start:].cpu().numpy())
-        if not (copies := _count(voice.spectrum[start:end])):
+        end = end if bounded else start + _length(encoded[start:])
+        if not (copies := _count(voice.spectrum[start:end], encoded[start:end])):
             continue
         counted, ends = True, run.ends("copy")
         # "Double seven" is one sound for two digits.
@@ -76,8 +77,9 @@ def _runs(words: Sequence[Spoken]) -> Iterator[tuple[int, int, "regex.Match[str]
         taken = stop
 
 
-def _count(spectrum: Scores) -> int | None:
-    alike = _likeness(spectrum)
+def _count(spectrum: Scores, encoded: Scores) -> int | None:
+    # The spectrum alone takes two syllables for two copies, and the encoder alone misses some.
+    alike = (_likeness(spectrum) + _likeness(encoded)) / 2
     level = spectrum.mean(axis=1)[MOMENT // 2 :][: len(alike)]
     alike = alike[level > np.median(level)]
     padded = np.pad(alike, ((0, 0), (SHORTEST_COPY, SHORTEST_COPY)), constant_values=-1)
