@@ -24,6 +24,8 @@ def frames(seconds: float) -> int:
 
 SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35
 """The detector's probabilities at which speech is taken to start, and to end."""
+CERTAIN = 0.99
+"""A probability that it hardly ever gives to anything but speech."""
 LONGEST = frames(30.0)
 LONG_PAUSE, MARGIN = frames(3.0), frames(1.0)
 """A pause that ends a window, and how much of it is kept for sounds that the detector misses."""

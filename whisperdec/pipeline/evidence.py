@@ -12,7 +12,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from whisperdec.audio.windows import FRAME_SECONDS, SPEECH_STARTS, Window
+from whisperdec.audio.windows import CERTAIN, FRAME_SECONDS, SPEECH_STARTS, Window
 from whisperdec.pipeline.prompting import Attempt, Impression
 from whisperdec.timing.voice import Voice
 from whisperdec.timing.words import FOCUSED, UNFOCUSED, Spoken
@@ -30,8 +30,6 @@ SHORTEST_TOKEN = 0.06
 SEVERAL_WORDS = 3
 """Enough for their focus to be trusted."""
 FOCUSED_PHRASE = 1 / 3
-CERTAIN = 0.99
-"""A probability that the detector hardly ever gives to anything but speech."""
 
 
 class Detected(IntEnum):

@@ -73,7 +73,8 @@ class Listener:
             return (yield from self._with_hints(found, hearing, [], language))
 
         draft = yield from self._best_draft(hearing, spoken, heard)
-        if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
+        speechless = bool(draft.gaps) and not (self.again or _own(draft.words, window))
+        if (draft.runs_away or speechless) and heard and window.own.duration >= SHORTEST_TO_HALVE:
             first, second = window.halves()
             halved = replace(self, looped=True)
             found = yield from halved.transcribe(hearing.of(first), language)
@@ -149,14 +150,15 @@ class Listener:
         words = self._words(attempt, language)
         # What looks like a loop may be a long run of one digit, which the sound can vouch for.
         whole = self._words(attempt, language, whole=True) if draft.runs_away else words
+        counted = None
         if has_run(whole):
             timed = hearing.time(whole, language)
-            if counted := recounted(timed, hearing.voice, self.prompter.tokenizer, language):
-                gaps = list(uncovered(window, counted, self._verbatim))
-                return _Draft(attempt, words=counted, gaps=gaps)
-        if draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
+            counted = recounted(timed, hearing.voice, self.prompter.tokenizer, language)
+        if counted:
+            draft = _Draft(attempt)
+        elif draft.runs_away and heard and window.own.duration >= SHORTEST_TO_HALVE:
             return draft
-        words = hearing.time(words, language)
+        words = counted or hearing.time(words, language)
         if not evidence.someone_speaks(heard, words, hearing.impression):
             return replace(draft, skipped=[_skipped(window, NO_SPEECH)])
         if self.again and evidence.is_a_guess(attempt, words, hearing.impression):
@@ -165,7 +167,7 @@ class Listener:
         words = respelled(words, hearing, language)
         cut_off = attempt.result.stop_reason == stopping.TOKEN_LIMIT
         words = _up_to_last_clause(words) if cut_off else words
-        if attempt.result.stop_reason == stopping.REPETITION:
+        if attempt.result.stop_reason == stopping.REPETITION and not counted:
             skipped.append(_skipped(window, LOOP))
         gaps = list(uncovered(window, words, self._verbatim, cut_off))
         if not (self._verbatim or gaps) and words and not words[-1].ends_clause:
