@@ -18,7 +18,9 @@ from benchmarks import random_weights
 from benchmarks.manifest import SAMPLES, read_manifest
 from benchmarks.report import Row, table
 from whisperdec.audio.mel import window_mel
-from whisperdec.pipeline.generation import Encoded
+from whisperdec.model.network import EncoderInput
+from whisperdec.pipeline.inspection.generation import Encoded
+from whisperdec.pipeline.window.encoder_cache import NO_CACHE
 from whisperdec.tokenizer import SpecialTokens
 
 WINDOW_SECONDS = 30
@@ -105,7 +107,8 @@ def _whisperdec(
 
     @torch.inference_mode()
     def run(mels: torch.Tensor) -> Any:
-        encoded = (model.network.encode(mel) for mel in mels.to(device))
+        jobs = (partial(NO_CACHE.get, None, EncoderInput(mel)) for mel in mels.to(device))
+        encoded = model.loop(whisperdec.Options(batch_size=len(mels))).results(jobs)
         features = [Encoded(each, model.config, WINDOW_SECONDS, 0.0) for each in encoded]
         return model.generate(
             features, prompt, ignore_eos=True, max_tokens=tokens, batch_size=len(mels)

@@ -6,7 +6,7 @@ import shutil
 import torch
 from safetensors.torch import load_file, save_file
 
-from whisperdec.model import hub
+from whisperdec.model.checkpoints import hub
 
 
 def copy_of_tiny(folder, weights=None, **files):

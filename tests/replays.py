@@ -11,8 +11,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from whisperdec.model.cuda.steady import SteadyBackend
+from whisperdec.model.cuda.fixed_shapes import FixedShapeBackend
 from whisperdec.model.network import Network
+from whisperdec.model.pacing import WITH_GRAPHS
 from whisperdec.model.replay import Replaying
 
 # Each of these waits for the device, or copies from the host.
@@ -53,9 +54,12 @@ def record(call):
     return tape.replay, outputs
 
 
-def replaying(model, backend=SteadyBackend, runner=lambda: Replaying(record)):
+def replaying(
+    model, backend=FixedShapeBackend, runner=lambda: Replaying(record), pacing=WITH_GRAPHS
+):
     """A float32 model's twin, on the path that `cuda_graphs` takes."""
     twin = copy.copy(model)
     weights = {name: t for part in model._checkpoint.parts() for name, t in part.items()}
-    twin.network = Network(model.config, weights, backend(model.device, torch.float32), runner)
+    ops = backend(model.device, torch.float32)
+    twin.network = Network(model.config, weights, ops, runner, pacing)
     return twin

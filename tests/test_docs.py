@@ -11,7 +11,7 @@ from recordings import video
 from speech import SAMPLES, clip, text
 
 from whisperdec import Options
-from whisperdec.model import hub
+from whisperdec.model.checkpoints import hub
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["api", "convert", "decoding", "inspecting", "live", "migrating", "processors"]

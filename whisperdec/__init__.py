@@ -19,9 +19,9 @@ from whisperdec.score import Score, ScoredToken
 from whisperdec.transcript import Transcript
 
 if TYPE_CHECKING:
-    from whisperdec.model.catalogue import ModelInfo, list_models
-    from whisperdec.model.converting import convert
-    from whisperdec.model.reading import load_tokenizer
+    from whisperdec.model.checkpoints.catalogue import ModelInfo, list_models
+    from whisperdec.model.checkpoints.converting import convert
+    from whisperdec.model.checkpoints.metadata import load_tokenizer
     from whisperdec.pipeline.model import Model, load, transcribe
 
 __all__ = [
@@ -52,11 +52,11 @@ __all__ = [
 # Imported on first use. Most bring in torch, which `--help` and saved transcripts do without.
 _HOMES = {
     "Model": "pipeline.model",
-    "ModelInfo": "model.catalogue",
-    "convert": "model.converting",
-    "list_models": "model.catalogue",
+    "ModelInfo": "model.checkpoints.catalogue",
+    "convert": "model.checkpoints.converting",
+    "list_models": "model.checkpoints.catalogue",
     "load": "pipeline.model",
-    "load_tokenizer": "model.reading",
+    "load_tokenizer": "model.checkpoints.metadata",
     "transcribe": "pipeline.model",
 }
 

@@ -54,9 +54,11 @@ class Orthography:
         tagged = {_tagged(*tag) for tag in map(chinese_subtags, options.languages) if tag}
         if len(tagged) > len(dict(tagged)):
             raise OptionError(f"language {options.language!r} asks for two scripts: choose one")
-        if options.preset == "reference":
+        if not options.bundle.one_chinese_script:
             if tagged:
-                raise OptionError("the reference preset cannot choose a Chinese script: give zh")
+                raise OptionError(
+                    f"the {options.preset} preset cannot choose a Chinese script: give zh"
+                )
             return cls(tokenizer, {}, ())
         verbatim = sorted(filter(_HAN.search, [*options.hotwords, prefix]), key=len)
         return cls(tokenizer, characters | dict(tagged), verbatim)

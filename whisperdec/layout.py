@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import inf
 
-from whisperdec.declaring import Checked, option
 from whisperdec.errors import OptionError
+from whisperdec.options.declaring import Checked, option
 
 _MIN_LINE_WIDTH = 2  # one wide character
 _MIN_CUE_DURATION = 0.1

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from whisperdec.declaring import checks_keywords
 from whisperdec.export import formats, json_file
 from whisperdec.export.html_page import sound_reader
 from whisperdec.layout import Layout
+from whisperdec.options.declaring import checks_keywords
 from whisperdec.records import TranscriptRecord
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from whisperdec.archive.journal import Journal
 from whisperdec.archive.target import Target
 from whisperdec.errors import AudioError, WhisperdecError
 from whisperdec.options import Options
-from whisperdec.pipeline.plan import Piece
-from whisperdec.pipeline.recording import Resumed, Update
+from whisperdec.pipeline.recording.plan import WindowResult
+from whisperdec.pipeline.recording.state import Resumed, Update
 
 MAX_CRASHES = 3
 """A file, or a worker that holds no file, is given up after this many crashes in a row."""
@@ -27,7 +27,7 @@ class WorkItem:
 
     target: Target
     journal: Journal | None = None
-    pieces: list[Piece] = field(default_factory=list)
+    results: list[WindowResult] = field(default_factory=list)
     """The finished windows. A retry resumes after them."""
     segments_sent: int = 0
     """The number of segments already yielded, which a retry must not yield again."""
@@ -92,12 +92,12 @@ class Backlog:
                 unsent = update.segments[max(item.segments_sent - seen, 0) :]
                 seen += len(update.segments)
                 item.segments_sent = max(item.segments_sent, seen)
-                index = len(item.pieces)
-                if update.piece:
-                    item.pieces.append(update.piece)
+                index = len(item.results)
+                if update.result:
+                    item.results.append(update.result)
                     item.crashes = 0
                 if update.outcome is not None:
-                    in_flight.popleft().pieces.clear()
+                    in_flight.popleft().results.clear()
                     seen = 0
                     self._finish(1)
                 yield ItemUpdate(item, replace(update, segments=unsent), index)
@@ -108,7 +108,7 @@ class Backlog:
             items = [self._retries.popleft()] if self._retries else iter(self._next_new, None)
         for item in items:
             in_flight.append(item)
-            yield Resumed(item.target.recording(), tuple(item.pieces))
+            yield Resumed(item.target.recording(), tuple(item.results))
 
     def _next_new(self) -> WorkItem | None:
         with self._changed:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from whisperdec.errors import OptionError
-from whisperdec.textfile import decoded, read_bytes
+from whisperdec.files.textfile import decoded, read_bytes
 
 STANDARD_STREAM = "-"
 MEDIA_SUFFIX = re.compile(

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from whisperdec.export.typed_json import plain, typed
+from whisperdec.files.outputs import naming
+from whisperdec.files.provenance import RETENTION
 from whisperdec.layout import Layout
-from whisperdec.model.hub import cache_folder
+from whisperdec.model.checkpoints.hub import cache_folder
 from whisperdec.options import Options
-from whisperdec.outputs import naming
-from whisperdec.pipeline.plan import Piece
-from whisperdec.provenance import RETENTION
+from whisperdec.pipeline.recording.plan import WindowResult
 
 IGNORED_OPTIONS = {"batch_size", "trace", "hotwords_file", "encoding"}
 """Options that do not affect a transcript. `hotwords` already includes those from a file."""
@@ -31,7 +31,7 @@ IGNORED_OPTIONS = {"batch_size", "trace", "hotwords_file", "encoding"}
 class _Entry:
     recipe: str
     number: int
-    piece: Piece
+    result: WindowResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +47,21 @@ class Journal:
         name = _digest(os.path.realpath(source), os.path.realpath(output.parent), output.stem)
         return cls(name, _digest(stat.st_size, stat.st_mtime_ns, settings))
 
-    def add_piece(self, number: int, piece: Piece) -> None:
-        entry = json.dumps(plain(_Entry(self._piece_recipe, number, piece)))
+    def add_result(self, number: int, result: WindowResult) -> None:
+        entry = json.dumps(plain(_Entry(self._result_recipe, number, result)))
         _folder().mkdir(0o700, parents=True, exist_ok=True)  # Private: it holds transcripts.
         with naming(self._path), self._path.open("a", encoding="ascii") as file:
             file.write("\n" + entry)  # A kill may have cut the previous line short.
 
-    def pieces(self) -> list[Piece]:
+    def results(self) -> list[WindowResult]:
         """The consecutive finished windows from the start, whichever runs recorded them."""
-        pieces: list[Piece] = []
+        results: list[WindowResult] = []
         for entry in self._entries():
-            if (entry.recipe, entry.number) == (self._piece_recipe, len(pieces)):
-                pieces.append(entry.piece)
-        return pieces
+            if (entry.recipe, entry.number) == (self._result_recipe, len(results)):
+                results.append(entry.result)
+        return results
 
-    def drop_pieces(self) -> None:
+    def drop_results(self) -> None:
         with suppress(OSError):
             self._path.unlink()
 
@@ -70,7 +70,7 @@ class Journal:
         return _digest(self.recipe, layout)
 
     @property
-    def _piece_recipe(self) -> str:
+    def _result_recipe(self) -> str:
         # Another release may cut its windows elsewhere. Its finished outputs are still good.
         return _digest(self.recipe, _release())
 

@@ -8,15 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whisperdec import outputs, provenance
 from whisperdec.archive.backlog import ItemUpdate, WorkItem
 from whisperdec.archive.journal import Journal, prune_journals, settings_digest
 from whisperdec.archive.target import Target, nearest_folder
 from whisperdec.audio.chunks import CUT_SHORT, DAMAGED
 from whisperdec.errors import AudioError, KeptError, OverwriteError
+from whisperdec.files import outputs, provenance
+from whisperdec.files.provenance import Origin
 from whisperdec.layout import Layout
 from whisperdec.options import Options
-from whisperdec.provenance import Origin
 from whisperdec.transcript import Transcript
 
 FATAL_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EPIPE}
@@ -62,9 +62,9 @@ class Run:
     def save(self, each: ItemUpdate) -> None:
         """Add a finished window to the journal, and write a finished transcript's outputs."""
         item, update, window_index = each
-        if item.journal and update.piece:
+        if item.journal and update.result:
             with self._tolerating_journal_errors(item.target):
-                item.journal.add_piece(window_index, update.piece)
+                item.journal.add_result(window_index, update.result)
         with self._counting_failure():
             if isinstance(update.outcome, AudioError):
                 raise update.outcome
@@ -86,8 +86,8 @@ class Run:
                     outputs.check(path, target.inputs, origin, resume=True)
                     wanted[format] = path
         if wanted:
-            return [WorkItem(replace(item.target, outputs=wanted), journal, journal.pieces())]
-        journal.drop_pieces()
+            return [WorkItem(replace(item.target, outputs=wanted), journal, journal.results())]
+        journal.drop_results()
         for notice in damage:
             self.complain(f"{item.target.source}: {notice}")
         self.tally.update({"already done": 1, "damaged": int(bool(damage))})
@@ -102,7 +102,7 @@ class Run:
             with self._reporting_kept():
                 target.write(format, text, origin, self.resume)
         if item.journal:
-            item.journal.drop_pieces()
+            item.journal.drop_results()
         self.tally.update({"done": 1, "damaged": int(bool(damage))})
 
     def _origin(self, item: WorkItem) -> Origin:

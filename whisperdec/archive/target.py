@@ -14,9 +14,9 @@ from typing import IO
 from whisperdec.archive.inputs import STANDARD_STREAM
 from whisperdec.export import PAGE, render
 from whisperdec.export.escaping import escape_controls
+from whisperdec.files.outputs import NO_INPUTS, Inputs, is_stream, naming, write_text
+from whisperdec.files.provenance import Origin
 from whisperdec.layout import Layout
-from whisperdec.outputs import NO_INPUTS, Inputs, is_stream, naming, write_text
-from whisperdec.provenance import Origin
 from whisperdec.transcript import Transcript
 
 

@@ -4,9 +4,9 @@ from collections.abc import Generator, Sequence
 from functools import cached_property
 
 from whisperdec.archive.backlog import Backlog, ItemUpdate, WorkItem
+from whisperdec.files.provenance import fingerprint
 from whisperdec.options import Options
 from whisperdec.pipeline.engine import Engine
-from whisperdec.provenance import fingerprint
 
 
 class Transcriber(Engine):

@@ -5,9 +5,9 @@ from collections import deque
 
 import numpy as np
 
-from whisperdec.audio.arrays import Array, ArrayReader, is_array
+from whisperdec.audio.channels.downmix import Downmixer
 from whisperdec.audio.chunks import Chunk, Samples
-from whisperdec.audio.downmix import Downmixer
+from whisperdec.audio.readers.arrays import Array, ArrayReader, is_array
 from whisperdec.audio.resample import Resampler
 from whisperdec.audio.source import SAMPLE_RATE
 from whisperdec.errors import AudioError

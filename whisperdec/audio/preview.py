@@ -10,7 +10,7 @@ import av
 import numpy as np
 
 from whisperdec.audio.chunks import Samples
-from whisperdec.audio.files import STDIN
+from whisperdec.audio.readers.files import STDIN
 from whisperdec.audio.source import SAMPLE_RATE, Audio, Source
 
 # MP3 plays in every browser, and at a constant bit rate a seek lands where it was aimed.

@@ -10,15 +10,15 @@ from typing import Self, TypeAlias, cast
 
 import numpy as np
 
-from whisperdec.audio.arrays import Array, ArrayReader, is_array
+from whisperdec.audio.channels.crosstalk import without_crosstalk
+from whisperdec.audio.channels.downmix import Downmixer
+from whisperdec.audio.channels.multichannel import channel_blocks
 from whisperdec.audio.chunks import DAMAGED, MAX_PEAK, Chunk, Reader, Samples, peak_of
-from whisperdec.audio.crosstalk import without_crosstalk
-from whisperdec.audio.downmix import Downmixer
-from whisperdec.audio.files import STDIN, Encoded, open_file, size_of
-from whisperdec.audio.links import LinkReader, links_of
-from whisperdec.audio.multichannel import channel_blocks
+from whisperdec.audio.readers.arrays import Array, ArrayReader, is_array
+from whisperdec.audio.readers.files import STDIN, Encoded, open_file, size_of
+from whisperdec.audio.readers.links import LinkReader, links_of
+from whisperdec.audio.readers.tracks import check_track
 from whisperdec.audio.resample import resample
-from whisperdec.audio.tracks import check_track
 from whisperdec.errors import AudioError, OptionError
 
 SAMPLE_RATE = 16_000
@@ -155,7 +155,9 @@ class Audio:
 def _ducked(chunks: Iterator[Chunk], channels: int) -> Iterator[Chunk]:
     if channels <= STEREO:
         return chunks
-    from whisperdec.audio.ducking import duck  # It needs torch, which other reading does not.
+    from whisperdec.audio.channels.ducking import (
+        duck,  # It needs torch, which other reading does not.
+    )
 
     blocks = duck(channel_blocks(chunks, channels, SAMPLE_RATE))
     return (Chunk(block, SAMPLE_RATE) for block in blocks)

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from whisperdec.audio.detector import CPU, FRAME, Detector, Floats
 from whisperdec.audio.source import SAMPLE_RATE
+from whisperdec.audio.vad import CPU, FRAME, Floats, Vad
 
 FRAME_SECONDS = FRAME / SAMPLE_RATE
 
@@ -104,6 +104,11 @@ class Window:
     def speech_end(self) -> float:
         return min(self.speech.max(initial=0).item() * FRAME_SECONDS, self.duration)
 
+    def equals(self, other: "Window") -> bool:
+        """Whether it has the same audio, at the same time and with the same lead-in."""
+        same_place = (self.offset, self.lead) == (other.offset, other.lead)
+        return same_place and np.array_equal(self.samples, other.samples)
+
     def clock(self, seconds: float) -> float:
         """A time in the window on the recording's clock, rounded down to a millisecond."""
         sample = self.offset + min(round(seconds * SAMPLE_RATE), len(self.samples))
@@ -142,7 +147,7 @@ def cut_windows(
 
     With `overlap`, a window that may begin within a sentence has a lead-in.
     """
-    detector, source = Detector(device), iter(blocks)
+    detector, source = Vad(device), iter(blocks)
     rest = Window(offset, np.empty(0, np.float32), np.empty(0, np.float32))
     while len((rest := _filled(rest, source, detector)).samples):
         cut = _first_cut(ahead := rest.part(0, LOOKAHEAD))
@@ -151,7 +156,7 @@ def cut_windows(
         rest = replace(rest.part(cut - lead), lead=lead)
 
 
-def _filled(rest: Window, blocks: Iterator[Floats], detector: Detector) -> Window:
+def _filled(rest: Window, blocks: Iterator[Floats], detector: Vad) -> Window:
     """Read on until the next cut can be chosen, in a way that block sizes do not affect."""
     parts, wanted = [rest.samples], LOOKAHEAD * FRAME
     while sum(map(len, parts)) < wanted and (block := next(blocks, None)) is not None:

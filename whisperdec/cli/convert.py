@@ -6,7 +6,7 @@ import typer
 
 from whisperdec.cli.console import printable
 from whisperdec.cli.flags import with_flags
-from whisperdec.model.converted import Precision
+from whisperdec.model.checkpoints.converted import Precision
 
 EXAMPLES = """Examples:
 
@@ -28,7 +28,7 @@ def convert(
     """Save a model as one small file, which -m FILE loads with no network."""
     from rich.filesize import decimal
 
-    from whisperdec.model import converting
+    from whisperdec.model.checkpoints import converting
 
     path = converting.convert(model, output, precision=precision)
     print(f"{printable(str(path))}: {precision}, {decimal(path.stat().st_size)}")

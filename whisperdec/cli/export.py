@@ -38,7 +38,7 @@ def export(
     """Lay out a saved transcript again. With no -o or -f, print SRT."""
     from whisperdec.cli.paths import check_outputs, plan
     from whisperdec.export import PAGE
-    from whisperdec.provenance import origin_of
+    from whisperdec.files.provenance import origin_of
 
     loaded = Transcript.load(transcript, encoding=options.encoding)
     formats = formats if output else formats or "srt"

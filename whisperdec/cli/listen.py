@@ -67,7 +67,7 @@ def listen(
     from whisperdec.archive.inputs import STANDARD_STREAM
     from whisperdec.cli.paths import check_encoding, check_outputs, files_behind, plan, refuse_early
     from whisperdec.export import PAGE
-    from whisperdec.provenance import Origin
+    from whisperdec.files.provenance import Origin
 
     check_encoding(options)
     read = files_behind(model, options)
@@ -91,7 +91,7 @@ def listen(
 
             pieces, rate = stack.enter_context(microphone(source, complain))
 
-        from whisperdec.pipeline.captioning import captions
+        from whisperdec.pipeline.live.captioning import captions
         from whisperdec.pipeline.model import Model
 
         live = Model(model, hardware).open_live(options, rate)

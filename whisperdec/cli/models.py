@@ -6,8 +6,8 @@ def models() -> None:
     from rich.filesize import decimal
 
     from whisperdec.cli.console import printable
-    from whisperdec.model.catalogue import list_models
-    from whisperdec.model.hub import cache_folder
+    from whisperdec.model.checkpoints.catalogue import list_models
+    from whisperdec.model.checkpoints.hub import cache_folder
 
     rows = [("Model", "Parameters", "Cached", "Repository")] + [
         (

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from whisperdec import outputs
 from whisperdec.archive.inputs import STANDARD_STREAM, listed, recordings
 from whisperdec.archive.target import Target, nearest_folder
 from whisperdec.errors import AudioError, KeptError, OptionError
 from whisperdec.export import FORMATS, PAGE, TEXT_FORMATS, format_of
+from whisperdec.files import outputs
+from whisperdec.files.outputs import Inputs, is_stream
+from whisperdec.files.provenance import Origin
 from whisperdec.layout import Layout
 from whisperdec.options import Options
-from whisperdec.outputs import Inputs, is_stream
-from whisperdec.provenance import Origin
 from whisperdec.tokenizer import language_code
 
 STANDARD_INPUT = 0

@@ -29,7 +29,7 @@ def tokenize(
     ids: Annotated[bool, typer.Option("--ids", help="Print only the ids, with commas.")] = False,
 ) -> None:
     """Show the tokens of a text, one a line, or the text of some tokens."""
-    from whisperdec.model.reading import load_tokenizer
+    from whisperdec.model.checkpoints.metadata import load_tokenizer
 
     if decode and ids:
         raise OptionError("choose either --decode or --ids")

@@ -91,7 +91,7 @@ def transcribe(
         require("ray")
     word_lines = options.gives_words
     wanted = not paths.WORD_FORMATS.isdisjoint(targets[0].outputs)
-    if color or layout.highlight_words or (wanted and options.preset != "reference"):
+    if color or layout.highlight_words or (wanted and options.bundle.cuts_at_pauses):
         options = replace(options, words=True)
 
     from whisperdec.archive.backlog import in_order

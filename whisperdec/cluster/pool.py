@@ -11,7 +11,7 @@ from typing import Protocol
 from whisperdec.archive.backlog import Backlog, ItemUpdate, WorkItem
 from whisperdec.errors import ModelError, OptionError
 from whisperdec.options import Hardware, Options
-from whisperdec.pipeline.recording import Resumed, Update
+from whisperdec.pipeline.recording.state import Resumed, Update
 
 NEXT_SOURCE, END = "next source", "end"
 """A worker's messages other than updates: its batch has room, and it has finished."""

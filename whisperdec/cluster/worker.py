@@ -16,7 +16,7 @@ from whisperdec.archive.transcriber import Transcriber
 from whisperdec.cluster.pool import END, NEXT_SOURCE, Pool, WorkerDied, shares
 from whisperdec.errors import WhisperdecError
 from whisperdec.options import Hardware, Options
-from whisperdec.pipeline.recording import Resumed, Update
+from whisperdec.pipeline.recording.state import Resumed, Update
 
 CHUNK_BYTES = 2**25
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from whisperdec.decoding.sampler import Sampler, likeliest
 from whisperdec.decoding.search import Search
 from whisperdec.decoding.state import State, left_padded
-from whisperdec.model.backend import Rows
+from whisperdec.model.backend import Slots
 
 
 class _Cursor(NamedTuple):
@@ -35,7 +35,7 @@ def kind(search: Search) -> Hashable:
     """Searches of one kind can take a step together."""
     request = search.request
     # A mix of drawn and greedy rows would need a graph for each proportion.
-    drawn = search.slot.cache.runner.steady and request.sampling.temperature > 0
+    drawn = search.slot.cache.runner.fixed_shapes and request.sampling.temperature > 0
     return request.stack, request.width.count, request.uses_beams, drawn
 
 
@@ -51,7 +51,7 @@ class Batch:
         def column(values: Sequence[float]) -> Tensor:
             return torch.tensor(values, device=device)
 
-        self._rows = Rows.of([search.slot.index for search in padded], device)
+        self._rows = Slots.of([search.slot.index for search in padded], device)
         self._setting = _Setting(
             self._rows.slots,
             column([request.limit for request, _, _ in rows]),
@@ -74,14 +74,14 @@ class Batch:
             tokens, logprobs = self._run(self._alternatives, self._cursor)
         else:
             cursors = [self._cursor]
-            for _ in range(self._runner.burst if self._request.stack.built_in else 1):
+            for _ in range(self._network.pacing.burst if self._request.stack.built_in else 1):
                 cursors.append(_Cursor(*self._run(self._step, cursors[-1])))
             tokens, logprobs = (torch.stack([c[part] for c in cursors[1:]], 1) for part in (0, 1))
         offers = map(zip, tokens.tolist(), logprobs.tolist())
         taken = (
             search.take([list(next(offers)) for _ in search.lanes]) for search in self.searches
         )
-        self._cache.copy_pasts([copy for copies in taken for copy in copies])
+        self._cache.copy_self_caches([copy for copies in taken for copy in copies])
 
     def _step(self, cursor: _Cursor, setting: _Setting, sampler: Sampler) -> _Cursor:
         logits, state = self._processed(cursor, setting)
@@ -108,7 +108,7 @@ class Batch:
         return stack(logits, state), state
 
     def _logits(self, tokens: Tensor, positions: Tensor, slots: Tensor) -> list[Tensor]:
-        rows = Rows(slots, self._rows.span)
+        rows = Slots(slots, self._rows.span)
         hidden = self._network.decode(tokens[:, None], positions, self._cache, rows)
         return [self._network.logits(hidden[:, 0])]
 

@@ -1,8 +1,9 @@
 """What a job asks of the loop, and what it gets back."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from whisperdec.decoding.sampler import Sampling
 from whisperdec.decoding.state import Stack
@@ -19,7 +20,9 @@ class Width:
 
 
 @dataclass(frozen=True)
-class Request:
+class Decode:
+    """Generate a sequence: a prefill, and then steps. The answer is a `Result`."""
+
     prompt: Sequence[int]
     stack: Stack
     limit: int
@@ -60,7 +63,7 @@ class Result:
     def copy(self) -> "Result":
         return Result(self.tokens.copy(), self.logprobs.copy(), self.stop_reason)
 
-    def add(self, token: int, logprob: float, request: Request) -> None:
+    def add(self, token: int, logprob: float, request: Decode) -> None:
         """Take one more token, unless the sequence has stopped."""
         if self.stop_reason:
             return
@@ -74,5 +77,23 @@ class Result:
 
 
 T = TypeVar("T")
-Job = Generator[Request, Result, T]
-"""Holds a slot. It yields a request for each sequence that it wants, and is sent the result."""
+Job = Generator[Any, Any, T]
+"""Yields requests, and is sent each one's answer: a `Decode`, a `Pass`, a `Fork` or a `Wait`."""
+Work = Callable[[], Job[T]]
+"""Makes a job. It may be called again, to start over, so a job changes nothing until it returns."""
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Run more jobs beside this one. The answer, which comes at once, is a future for each."""
+
+    works: Sequence[Work[Any]]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The answer is the futures' results, once they all have one."""
+
+    futures: Sequence[Future[Any]]
+    keep_slot: bool = True
+    """A job that waits for later ones must give up its slot, and the audio in it."""

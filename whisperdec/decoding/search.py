@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from whisperdec.decoding import reading
-from whisperdec.decoding.request import Request, Result
-from whisperdec.decoding.slot import Slot
+from whisperdec.decoding.opening import draft_of, opening
+from whisperdec.decoding.passes import Prefill
+from whisperdec.decoding.request import Decode, Result
+from whisperdec.decoding.slot import Prefilled, Slot
 from whisperdec.decoding.stopping import TOKEN_LIMIT
 
 Offer = tuple[int, float]
@@ -19,13 +20,14 @@ _VACANT = "vacant"
 class Search:
     """Sequences that go their own ways: one greedy, or the best of several drawn."""
 
-    def __init__(self, request: Request, slot: Slot) -> None:
+    def __init__(self, request: Decode, first: Result, slot: Slot) -> None:
         self.request, self.slot = request, slot
-        first = reading.opening(request, slot)
         self.lanes = [first.copy() for _ in range(request.width.count)]
         known = range(len(request.prompt) + len(first.tokens) - 1)
         others = range(1, len(self.lanes))
-        slot.cache.copy_pasts([copy for lane in others for copy in self._copies(lane, 0, known)])
+        slot.cache.copy_self_caches(
+            [copy for lane in others for copy in self._copies(lane, 0, known)]
+        )
 
     @property
     def result(self) -> Result | None:
@@ -56,8 +58,8 @@ class Search:
 class BeamSearch(Search):
     """Each step keeps the likeliest continuations of all the beams, until enough have ended."""
 
-    def __init__(self, request: Request, slot: Slot) -> None:
-        super().__init__(request, slot)
+    def __init__(self, request: Decode, first: Result, slot: Slot) -> None:
+        super().__init__(request, first, slot)
         self._ended: list[Result] = []
         self._wanted = max(round(request.width.count * request.width.patience), 1)
         for lane in self.lanes[1:]:
@@ -114,8 +116,16 @@ class BeamSearch(Search):
         return children
 
 
-def begin(request: Request, slot: Slot) -> Search:
-    return (BeamSearch if request.uses_beams else Search)(request, slot)
+class Begin(Prefill):
+    """The first pass of a `Decode`. The answer is the search that takes its steps."""
+
+    def __init__(self, request: Decode) -> None:
+        super().__init__([*request.prompt, *request.forced], draft_of(request))
+        self.request = request
+
+    def answer(self, output: Prefilled, slot: Slot) -> Search:
+        kind = BeamSearch if self.request.uses_beams else Search
+        return kind(self.request, opening(self.request, output, slot), slot)
 
 
 def _common_start(first: Sequence[int], second: Sequence[int]) -> int:

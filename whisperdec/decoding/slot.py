@@ -1,4 +1,4 @@
-"""One place in the decoder's batch, as the job that holds it sees it."""
+"""One place in the decoder's batch, and running known tokens through some of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,19 +8,23 @@ import torch
 from torch import Tensor
 
 from whisperdec.decoding.sampler import logprobs_at
-from whisperdec.model.backend import Rows
+from whisperdec.model.backend import Slots
 from whisperdec.model.config import TEXT_POSITIONS
-from whisperdec.model.network import Cache, Features, Network
+from whisperdec.model.network import Cache, Network
+from whisperdec.model.replay import Eager
 
 LOGITS_AT_ONCE = 64
 
 
-class Reading(NamedTuple):
-    """What the decoder makes of known tokens. Each tensor is [tokens, width]."""
+class Prefilled(NamedTuple):
+    """The decoder's states for known tokens. Each tensor is [tokens, width]."""
 
     hidden: Tensor
     queries: list[Tensor]
     """Of each layer's cross-attention."""
+
+    def since(self, position: int) -> "Prefilled":
+        return Prefilled(self.hidden[position:], [layer[position:] for layer in self.queries])
 
 
 @dataclass(frozen=True)
@@ -29,52 +33,41 @@ class Slot:
     cache: Cache
     index: int
 
-    @classmethod
-    def alone(cls, network: Network) -> "Slot":
-        """One of its own, for work that only reads known text."""
-        return cls(network, network.new_cache(1, lasting=False), 0)
-
-    def listen(self, features: Features) -> None:
-        """Set the audio for all that follows in this slot."""
-        self.network.listen(features, self.cache, self.index)
-
-    def read(self, tokens: Sequence[int], start: int = 0) -> Reading:
-        """Go over tokens in one pass. They replace the first past from position `start` on."""
-        runner, device = self.cache.runner, self.network.device
-        rows = Rows.of([self.index], device)
-
-        def read(sequence: Tensor, starts: Tensor, slots: Tensor) -> list[Tensor]:
-            queries: list[Tensor] = []
-            own = Rows(slots, rows.span)
-            return [self.network.decode(sequence, starts, self.cache, own, queries), *queries]
-
-        # Attention is causal, so padding at the end changes nothing before it.
-        sequence = torch.tensor([runner.padded(tokens)[: TEXT_POSITIONS - start]], device=device)
-        outputs = runner.run("read", read, sequence, torch.full_like(rows.slots, start), rows.slots)
-        hidden, *queries = (output[0, : len(tokens)] for output in outputs)
-        return Reading(hidden, queries)
-
-    def after(self, prompt: Sequence[int], tokens: Sequence[int], held: bool = False) -> Reading:
-        """A row before each of `tokens`, and one after the last.
-
-        If `held`, the past already begins with the prompt.
-        """
-        known = len(prompt) - 1
-        start = known if held else 0
-        hidden, queries = self.read([*prompt, *tokens][start:], start)
-        return Reading(hidden[known - start :], [layer[known - start :] for layer in queries])
-
-    def logits(self, reading: Reading) -> Iterator[Tensor]:
+    def logits(self, prefilled: Prefilled) -> Iterator[Tensor]:
         """Some rows at a time."""
-        return map(self.network.logits, reading.hidden.split(LOGITS_AT_ONCE))
+        return map(self.network.logits, prefilled.hidden.split(LOGITS_AT_ONCE))
 
-    def logprobs(self, reading: Reading, tokens: Sequence[int], among: int) -> list[float]:
+    def logprobs(self, prefilled: Prefilled, tokens: Sequence[int], among: int) -> list[float]:
         """Of the token that each row leads to, among the ids below `among`."""
         wanted = torch.tensor(tokens, device=self.network.device)[:, None].split(LOGITS_AT_ONCE)
-        pairs = zip(self.logits(reading), wanted, strict=True)
+        pairs = zip(self.logits(prefilled), wanted, strict=True)
         return torch.cat([logprobs_at(each[:, :among], ids) for each, ids in pairs])[:, 0].tolist()
 
     def keys(self, layer: int) -> Tensor:
         """One layer's cross-attention keys, [heads, frames, 64]."""
-        length = int(self.cache.frames.lengths[self.index])
-        return self.network.backend.keys(self.cache.memories[layer], self.index, length)
+        length = int(self.cache.audio_mask.lengths[self.index])
+        return self.network.backend.keys(self.cache.cross_caches[layer], self.index, length)
+
+
+def prefill(
+    sequences: Sequence[Sequence[int]], start: int, slots: Sequence[Slot]
+) -> list[Prefilled]:
+    """Run each sequence in its slot's first lane, from position `start` on, all in one pass."""
+    network, cache = slots[0].network, slots[0].cache
+    # A batch hides the cost of launching kernels, and would need a graph for each of its shapes.
+    runner = cache.runner if len(slots) == 1 else Eager()
+    rows = Slots.of([slot.index for slot in slots], network.device)
+
+    def run(tokens: Tensor, starts: Tensor, indices: Tensor) -> list[Tensor]:
+        queries: list[Tensor] = []
+        return [network.decode(tokens, starts, cache, Slots(indices, rows.span), queries), *queries]
+
+    # Attention is causal, so padding at the end changes nothing before it.
+    width = min(len(runner.padded(max(sequences, key=len))), TEXT_POSITIONS - start)
+    padded = [[*sequence, *[0] * (width - len(sequence))] for sequence in sequences]
+    tokens, starts = torch.tensor(padded, device=network.device), torch.full_like(rows.slots, start)
+    hidden, *queries = runner.run("prefill", run, tokens, starts, rows.slots)
+    return [
+        Prefilled(hidden[row, :length], [layer[row, :length] for layer in queries])
+        for row, length in enumerate(map(len, sequences))
+    ]

@@ -84,7 +84,7 @@ def _timestamp_rules(options: Options) -> list[Processor]:
         timestamps.StartsWithTimestamp(options.max_initial_timestamp),
         timestamps.timestamps_come_in_pairs,
         timestamps.timestamps_never_go_back,
-        *([] if options.preset == "reference" else our_rules),
+        *(our_rules if options.bundle.own_timestamp_rules else []),
         # Last, because it weighs whatever the others have left.
         timestamps.likely_timestamp_wins,
     ]

@@ -7,8 +7,8 @@ from pathlib import Path
 from whisperdec.errors import OptionError
 from whisperdec.export import ass, html_page, json_file, lrc, srt, tsv, txt, vtt
 from whisperdec.export.html_page import Sound
+from whisperdec.files.outputs import write_text
 from whisperdec.layout import Layout
-from whisperdec.outputs import write_text
 from whisperdec.records import TranscriptRecord
 
 _WRITERS: dict[str, Callable[[TranscriptRecord, Layout], str]] = {

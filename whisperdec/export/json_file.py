@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from whisperdec.errors import TextError
 from whisperdec.export.typed_json import plain, typed
+from whisperdec.files.textfile import decoded, read_bytes
 from whisperdec.records import TranscriptRecord
-from whisperdec.textfile import decoded, read_bytes
 
 FORMAT_VERSION = 1
 """Goes up only when older releases would misread a file. They pass over keys they do not know."""

@@ -14,7 +14,7 @@ from whisperdec.model.config import HEAD_WIDTH, NORM_EPSILON, TEXT_POSITIONS
 Weights = Mapping[str, Tensor]
 
 
-class Rows(NamedTuple):
+class Slots(NamedTuple):
     """The cache slot of each row of a batch."""
 
     slots: Tensor
@@ -22,18 +22,18 @@ class Rows(NamedTuple):
     """The run of slots that covers them all, known without asking the device."""
 
     @classmethod
-    def of(cls, slots: list[int], device: torch.device) -> "Rows":
+    def of(cls, slots: list[int], device: torch.device) -> "Slots":
         return cls(torch.tensor(slots, device=device), slice(min(slots), max(slots) + 1))
 
-    def lanes(self, held: int, used: int) -> "Rows":
+    def lanes(self, held: int, used: int) -> "Slots":
         """The first `used` pasts of each slot, where a slot has `held`."""
         if held == 1:
             return self
         lanes = self.slots[:, None] * held + torch.arange(used, device=self.slots.device)
-        return Rows(lanes.flatten(), slice(self.span.start * held, self.span.stop * held))
+        return Slots(lanes.flatten(), slice(self.span.start * held, self.span.stop * held))
 
 
-class Frames(NamedTuple):
+class AudioMask(NamedTuple):
     """Which encoder frames each slot holds."""
 
     lengths: Tensor
@@ -68,20 +68,20 @@ class Backend(Protocol):
     def attend_self(self, qkv: Tensor, bias: Tensor | None) -> Tensor:
         """Attention among one window's frames, with `bias` [frames] added to the scores."""
 
-    def new_memory(self, slots: int, heads: int, capacity: int) -> Any: ...
+    def new_cross_cache(self, slots: int, heads: int, capacity: int) -> Any: ...
 
-    def memorize(self, memory: Any, slot: int, frames: Tensor) -> None:
+    def store_cross(self, cross_cache: Any, slot: int, frames: Tensor) -> None:
         """Keep the keys and values that are the last columns of `frames` [1, frames, columns]."""
 
-    def keys(self, memory: Any, slot: int, length: int) -> Tensor:
+    def keys(self, cross_cache: Any, slot: int, length: int) -> Tensor:
         """Float32 [heads, length, 64]. Each head's keys may all be moved by one vector."""
 
-    def attend(self, queries: Tensor, memory: Any, frames: Frames, rows: Rows) -> Tensor:
+    def attend(self, queries: Tensor, cross_cache: Any, frames: AudioMask, rows: Slots) -> Tensor:
         """Attend to a memory from the first columns of `queries`."""
 
-    def new_past(self, lanes: int, heads: int) -> Tensor: ...
+    def new_self_cache(self, lanes: int, heads: int) -> Tensor: ...
 
-    def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: Rows) -> Tensor:
+    def attend_causal(self, qkv: Tensor, self_cache: Tensor, starts: Tensor, rows: Slots) -> Tensor:
         """Add tokens to each row's past from position `starts`, and attend to it causally."""
 
 
@@ -130,34 +130,36 @@ class TorchBackend:
         queries, keys, values = _split_heads(qkv, self.head_width).chunk(3, dim=1)
         return _join_heads(functional.scaled_dot_product_attention(queries, keys, values, mask))
 
-    def new_memory(self, slots: int, heads: int, capacity: int) -> Tensor:
+    def new_cross_cache(self, slots: int, heads: int, capacity: int) -> Tensor:
         return self._zeros(2, slots, heads, capacity, HEAD_WIDTH)
 
-    def memorize(self, memory: Tensor, slot: int, frames: Tensor) -> None:
-        heads, length = memory.shape[2], frames.shape[1]
+    def store_cross(self, cross_cache: Tensor, slot: int, frames: Tensor) -> None:
+        heads, length = cross_cache.shape[2], frames.shape[1]
         keys_and_values = _split_heads(frames)[0, -2 * heads :]
-        memory[:, slot, :, :length] = keys_and_values.unflatten(0, (2, heads))
+        cross_cache[:, slot, :, :length] = keys_and_values.unflatten(0, (2, heads))
 
-    def keys(self, memory: Tensor, slot: int, length: int) -> Tensor:
-        return memory[0, slot, :, :length].float()
+    def keys(self, cross_cache: Tensor, slot: int, length: int) -> Tensor:
+        return cross_cache[0, slot, :, :length].float()
 
-    def attend(self, queries: Tensor, memory: Tensor, frames: Frames, rows: Rows) -> Tensor:
-        length = self._reach(frames.lengths[rows.slots], memory)
+    def attend(
+        self, queries: Tensor, cross_cache: Tensor, frames: AudioMask, rows: Slots
+    ) -> Tensor:
+        length = self._reach(frames.lengths[rows.slots], cross_cache)
         bias = frames.bias[rows.slots, None, None, :length].to(self.dtype)
-        heads = _split_heads(queries)[:, : memory.shape[2]]
-        return _join_heads(self._attend(heads, memory[..., :length, :], bias, rows))
+        heads = _split_heads(queries)[:, : cross_cache.shape[2]]
+        return _join_heads(self._attend(heads, cross_cache[..., :length, :], bias, rows))
 
-    def new_past(self, lanes: int, heads: int) -> Tensor:
+    def new_self_cache(self, lanes: int, heads: int) -> Tensor:
         return self._zeros(2, lanes, heads, TEXT_POSITIONS, HEAD_WIDTH)
 
-    def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: Rows) -> Tensor:
+    def attend_causal(self, qkv: Tensor, self_cache: Tensor, starts: Tensor, rows: Slots) -> Tensor:
         queries, keys, values = _split_heads(qkv).chunk(3, dim=1)
         positions = starts[:, None] + torch.arange(qkv.shape[1], device=self.device)
-        past[0, rows.slots[:, None], :, positions] = keys.transpose(1, 2)
-        past[1, rows.slots[:, None], :, positions] = values.transpose(1, 2)
-        length = self._reach(positions + 1, past)
+        self_cache[0, rows.slots[:, None], :, positions] = keys.transpose(1, 2)
+        self_cache[1, rows.slots[:, None], :, positions] = values.transpose(1, 2)
+        length = self._reach(positions + 1, self_cache)
         visible = torch.arange(length, device=self.device) <= positions[:, None, :, None]
-        return _join_heads(self._attend(queries, past[..., :length, :], visible, rows))
+        return _join_heads(self._attend(queries, self_cache[..., :length, :], visible, rows))
 
     def _zeros(self, *shape: int) -> Tensor:
         if self.device.type != "cpu":
@@ -169,7 +171,7 @@ class TorchBackend:
         """How many of the cache's positions to read."""
         return int(lengths.max())
 
-    def _attend(self, queries: Tensor, cache: Tensor, mask: Tensor, rows: Rows) -> Tensor:
+    def _attend(self, queries: Tensor, cache: Tensor, mask: Tensor, rows: Slots) -> Tensor:
         """Bring the queries to their slots, since gathering the slots would copy whole caches."""
         keys, values = cache[:, rows.span]
         places = rows.slots - rows.span.start

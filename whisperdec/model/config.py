@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from whisperdec.model.generation_config import GenerationConfig
+from whisperdec.model.checkpoints.generation_config import GenerationConfig
 from whisperdec.tokenizer import SpecialTokens
 
 HEAD_WIDTH = 64

@@ -4,10 +4,11 @@ import torch
 
 from whisperdec.errors import OptionError
 from whisperdec.model.backend import Backend, TorchBackend, Weights
-from whisperdec.model.checkpoint import Checkpoint, Readable
+from whisperdec.model.checkpoints.checkpoint import Checkpoint, Readable
 from whisperdec.model.config import TEXT_POSITIONS
 from whisperdec.model.cuda.graphs import graphed_network
-from whisperdec.model.network import MEMORY_FRAMES, Network
+from whisperdec.model.network import CROSS_POSITIONS, Network
+from whisperdec.model.pacing import ON_CPU, ON_CUDA
 
 USUAL_BATCH_SIZE, LARGEST_CUDA_BATCH = 16, 64
 CACHE_SHARE = 0.5
@@ -40,7 +41,8 @@ def build_network(
     weights, dtype = plain_weights(checkpoint), getattr(torch, precision)
     if cuda_graphs:
         return graphed_network(checkpoint.config, weights, device, dtype)
-    return Network(checkpoint.config, weights, TorchBackend(device, dtype))
+    pacing = ON_CUDA if device.type == "cuda" else ON_CPU
+    return Network(checkpoint.config, weights, TorchBackend(device, dtype), pacing=pacing)
 
 
 def plain_weights(checkpoint: Readable) -> Weights:
@@ -61,5 +63,5 @@ def batch_size_for(network: Network, lanes: int) -> int:
         return USUAL_BATCH_SIZE
     config, (free, _) = network.config, torch.cuda.mem_get_info(network.device)
     position = 2 * config.decoder_layers * config.width * network.backend.dtype.itemsize
-    slots = int(CACHE_SHARE * free) // (position * (MEMORY_FRAMES + lanes * TEXT_POSITIONS))
+    slots = int(CACHE_SHARE * free) // (position * (CROSS_POSITIONS + lanes * TEXT_POSITIONS))
     return min(max(slots, 1), LARGEST_CUDA_BATCH)

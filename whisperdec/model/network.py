@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from whisperdec.model.backend import Backend, Frames, Rows, Weights
+from whisperdec.model.backend import AudioMask, Backend, Slots, Weights
 from whisperdec.model.config import AUDIO_POSITIONS, Config
+from whisperdec.model.frame_reduction import EXACT, FrameReduction
+from whisperdec.model.pacing import ON_CPU, Pacing
 from whisperdec.model.replay import Eager
-from whisperdec.model.thrift import EXACT, Thrift
 
-MEMORY_FRAMES = AUDIO_POSITIONS + -AUDIO_POSITIONS % 128
-"""Memories hold whole groups of frames."""
+CROSS_POSITIONS = AUDIO_POSITIONS + -AUDIO_POSITIONS % 128
+"""A cross-attention cache holds whole groups of frames."""
 
 
 class EncoderBlock(NamedTuple):
@@ -38,6 +39,13 @@ class DecoderBlock(NamedTuple):
     down: Any
 
 
+class EncoderInput(NamedTuple):
+    mel: Tensor  # [bins, 3000]
+    audio_frames: int = 0
+    """How many of its 20 ms frames are audio rather than padding."""
+    reduction: FrameReduction = EXACT
+
+
 class Features(NamedTuple):
     """An encoded window."""
 
@@ -50,19 +58,19 @@ class Cache:
     """The decoder's keys and values for some slots, allocated once and written in place."""
 
     lanes: int
-    """Pasts for each slot. Beams have one each, and share the slot's memory."""
-    frames: Frames
-    memories: list[Any]
-    pasts: list[Tensor]
+    """Self-attention caches a slot. Beams have one each, and share its cross-attention cache."""
+    audio_mask: AudioMask
+    cross_caches: list[Any]
+    self_caches: list[Tensor]
     runner: Eager
     """For work on this cache, whose addresses a graph holds."""
 
-    def copy_pasts(self, copies: Sequence[tuple[int, int, int]]) -> None:
+    def copy_self_caches(self, copies: Sequence[tuple[int, int, int]]) -> None:
         """Each copy is of one position: (to lane, from lane, position)."""
         if copies:
-            targets, sources, positions = torch.tensor(copies, device=self.pasts[0].device).T
-            for past in self.pasts:
-                past[:, targets, :, positions] = past[:, sources, :, positions]
+            targets, sources, positions = torch.tensor(copies, device=self.self_caches[0].device).T
+            for self_cache in self.self_caches:
+                self_cache[:, targets, :, positions] = self_cache[:, sources, :, positions]
 
 
 class Network:
@@ -72,9 +80,11 @@ class Network:
         weights: Weights,
         backend: Backend,
         runner: Callable[[], Eager] = Eager,
+        pacing: Pacing = ON_CPU,
     ) -> None:
         self.config, self.backend, self.device = config, backend, backend.device
         self.runner, self._new_runner = runner(), runner
+        self.pacing = pacing
 
         def tensor(name: str) -> Tensor:
             return weights[name].to(backend.device, backend.dtype)
@@ -97,39 +107,46 @@ class Network:
             for index in range(config.decoder_layers)
         ]
 
-    def encode(self, mel: Tensor, audio_frames: int = 0, thrift: Thrift = EXACT) -> Features:
-        """Encode a 30 s mel [bins, 3000], in which only the first `audio_frames` * 20 ms vary."""
-        if self.runner.steady:
-            audio_frames, thrift = thrift.steadied(audio_frames)
-        encode = partial(self._encode, audio_frames, thrift)
-        inputs = (tensor.to(self.device) for tensor in (mel, *thrift.fold(audio_frames)))
-        return Features(*self.runner.run((audio_frames, thrift), encode, *inputs))
+    def encode_batch(self, windows: Sequence[EncoderInput]) -> list[Features]:
+        """Their frames go through each linear layer together, and attend within each window."""
+        shapes, tensors = [], list[Tensor]()
+        for mel, audio_frames, reduction in windows:
+            if self.runner.fixed_shapes:
+                audio_frames, reduction = reduction.in_fixed_shape(audio_frames)
+            shapes.append((audio_frames, reduction))
+            tensors += (tensor.to(self.device) for tensor in (mel, *reduction.fold(audio_frames)))
+        # A batch hides the cost of launching kernels, and would need a graph for each shape.
+        runner = self.runner if len(windows) == 1 else Eager()
+        outputs = runner.run(tuple(shapes), partial(self._encode, shapes), *tensors)
+        return list(map(Features, outputs[: len(windows)], outputs[len(windows) :]))
 
-    def new_cache(self, slots: int, lanes: int = 1, lasting: bool = True) -> Cache:
-        """Graphs are worth capturing only for one that is `lasting`."""
+    def new_cache(self, slots: int, lanes: int = 1) -> Cache:
         ops, heads = self.backend, self.config.heads
-        bias = torch.zeros(slots, MEMORY_FRAMES, device=self.device)
-        frames = Frames(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
-        memories = [ops.new_memory(slots, heads, MEMORY_FRAMES) for _ in self.decoder]
-        pasts = [ops.new_past(slots * lanes, heads) for _ in self.decoder]
-        return Cache(lanes, frames, memories, pasts, self._new_runner() if lasting else Eager())
+        bias = torch.zeros(slots, CROSS_POSITIONS, device=self.device)
+        mask = AudioMask(torch.zeros(slots, dtype=torch.long, device=self.device), bias)
+        cross_caches = [ops.new_cross_cache(slots, heads, CROSS_POSITIONS) for _ in self.decoder]
+        self_caches = [ops.new_self_cache(slots * lanes, heads) for _ in self.decoder]
+        return Cache(lanes, mask, cross_caches, self_caches, self._new_runner())
 
-    def listen(self, features: Features, cache: Cache, slot: int) -> None:
-        """Make `features` what the decoder hears in `slot`."""
-        lengths, bias = cache.frames
-        lengths[slot], bias[slot] = len(features.counts), -torch.inf
-        bias[slot, : len(features.counts)] = features.counts.log()
-        for block, memory in zip(self.decoder, cache.memories, strict=True):
-            self.backend.memorize(
-                memory, slot, self.backend.linear(features.frames, block.cross_kv)
-            )
+    def cache_audio(self, windows: Sequence[Features], cache: Cache, slots: Sequence[int]) -> None:
+        """Store each window's cross-attention keys and values in its slot."""
+        ops, (lengths, bias) = self.backend, cache.audio_mask
+        sizes = [len(window.counts) for window in windows]
+        for slot, size, window in zip(slots, sizes, windows, strict=True):
+            lengths[slot], bias[slot] = size, -torch.inf
+            bias[slot, :size] = window.counts.log()
+        frames = _packed([window.frames.to(self.device, ops.dtype) for window in windows])
+        for block, cross_cache in zip(self.decoder, cache.cross_caches, strict=True):
+            projected = ops.linear(frames, block.cross_kv).split(sizes, dim=1)
+            for slot, keys_and_values in zip(slots, projected, strict=True):
+                ops.store_cross(cross_cache, slot, keys_and_values)
 
     def decode(
         self,
         tokens: Tensor,
         starts: Tensor,
         cache: Cache,
-        rows: Rows,
+        rows: Slots,
         queries: list[Tensor] | None = None,
     ) -> Tensor:
         """Hidden states for `tokens` [sequences, count], each one's first at position `starts`.
@@ -141,13 +158,17 @@ class Network:
         lanes = rows.lanes(cache.lanes, len(tokens) // slots)
         positions = starts[:, None] + torch.arange(tokens.shape[1], device=self.device)
         x = self.embeddings[tokens].to(ops.dtype) + self.text_positions[positions]
-        for block, memory, past in zip(self.decoder, cache.memories, cache.pasts, strict=True):
-            said = ops.attend_past(ops.linear(x, block.qkv), past, starts, lanes)
+        for block, cross_cache, self_cache in zip(
+            self.decoder, cache.cross_caches, cache.self_caches, strict=True
+        ):
+            said = ops.attend_causal(ops.linear(x, block.qkv), self_cache, starts, lanes)
             x = ops.linear(said, block.out, residual=x)
             query = ops.linear(x, block.cross_q)
             if queries is not None:
                 queries.append(query)
-            heard = ops.attend(query.view(slots, -1, x.shape[2]), memory, cache.frames, rows)
+            heard = ops.attend(
+                query.view(slots, -1, x.shape[2]), cross_cache, cache.audio_mask, rows
+            )
             x = ops.linear(heard.reshape(x.shape), block.cross_out, residual=x)
             x = ops.mlp(x, block.up, block.down)
         return x
@@ -156,19 +177,28 @@ class Network:
         return self.backend.linear(hidden, self.output)[..., : self.config.vocab_size].float()
 
     def _encode(
-        self, audio_frames: int, thrift: Thrift, mel: Tensor, positions: Tensor, counts: Tensor
-    ) -> Features:
-        ops = self.backend
-        x = self._convolve(mel, positions, audio_frames + thrift.whole)
-        x += self.audio_positions.index_select(0, positions)
+        self, shapes: Sequence[tuple[int, FrameReduction]], *tensors: Tensor
+    ) -> list[Tensor]:
+        """From each window's mel, positions and counts, to all their frames and then counts."""
+        ops, counts = self.backend, list(tensors[2::3])
+        parts = [
+            self._convolve(mel, positions, audio_frames + reduction.whole)
+            + self.audio_positions.index_select(0, positions)
+            for (audio_frames, reduction), mel, positions in zip(
+                shapes, tensors[::3], tensors[1::3], strict=True
+            )
+        ]
         for depth, block in enumerate(self.encoder, start=1):
+            x, sizes = _packed(parts), list(map(len, counts))
             # The fastest attention kernels take no bias.
-            bias = counts.log() if len(counts) < AUDIO_POSITIONS else None
-            x = ops.linear(ops.attend_self(ops.linear(x, block.qkv), bias), block.out, residual=x)
-            x = ops.mlp(x, block.up, block.down)
-            if depth == thrift.merge_after:
-                x, counts = thrift.merge(x, counts, audio_frames)
-        return Features(x, counts)
+            biases = [each.log() if len(each) < AUDIO_POSITIONS else None for each in counts]
+            mixed = map(ops.attend_self, ops.linear(x, block.qkv).split(sizes, dim=1), biases)
+            x = ops.linear(_packed(list(mixed)), block.out, residual=x)
+            parts = list(ops.mlp(x, block.up, block.down).split(sizes, dim=1))
+            for i, (audio_frames, reduction) in enumerate(shapes):
+                if depth == reduction.merge_after:
+                    parts[i], counts[i] = reduction.merge(parts[i], counts[i], audio_frames)
+        return [*parts, *counts]
 
     def _convolve(self, mel: Tensor, positions: Tensor, distinct: int) -> Tensor:
         """The two convolutions at `positions`. Past `distinct` frames the result stays the same."""
@@ -179,3 +209,8 @@ class Network:
             positions.clamp(max=distinct - 1),
         )
         return functional.gelu(self.backend.convolve(x, *filters, self.downsample, kept))
+
+
+def _packed(windows: Sequence[Tensor]) -> Tensor:
+    """Several windows' frames [1, frames, width], one after another."""
+    return windows[0] if len(windows) == 1 else torch.cat(list(windows), dim=1)

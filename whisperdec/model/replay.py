@@ -19,10 +19,8 @@ MOST_RECORDINGS = 64
 class Eager:
     """Runs each call as it comes."""
 
-    steady = False
+    fixed_shapes = False
     """Whether callers must keep to a few shapes, and ask the device nothing within a call."""
-    burst = 1
-    """Steps to take before their tokens are read back."""
 
     def padded(self, items: Sequence[T]) -> Sequence[T]:
         """A batch, with its last item repeated up to a size that can be run."""
@@ -45,8 +43,7 @@ class _Recording:
 class Replaying(Eager):
     """Records a call the first time that its key and shapes are seen."""
 
-    steady = True
-    burst = 8
+    fixed_shapes = True
 
     def __init__(self, record: Recorder) -> None:
         self._record = record

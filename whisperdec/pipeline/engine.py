@@ -1,40 +1,35 @@
 """A checkpoint on a device, and the loops that all calls and threads share."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial, wraps
+from functools import lru_cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from whisperdec.audio.detector import CPU
-from whisperdec.decoding.loop import Loop, Work
+from whisperdec.decoding.loop import Loop
 from whisperdec.errors import OptionError
-from whisperdec.model.checkpoint import Checkpoint
+from whisperdec.files.outputs import Inputs, open_trace
+from whisperdec.model.checkpoints.checkpoint import Checkpoint
 from whisperdec.model.loading import batch_size_for, build_network, choose_device, choose_precision
 from whisperdec.model.network import Network
 from whisperdec.model.threads import Threads, usable_cores
 from whisperdec.model.wav2vec2.network import Wav2Vec2
 from whisperdec.options import Hardware, Options
-from whisperdec.outputs import Inputs, open_trace
 from whisperdec.pipeline import schedule
-from whisperdec.pipeline.ctc_aligner import CtcAligner
-from whisperdec.pipeline.live import Live
-from whisperdec.pipeline.plan import Plan
-from whisperdec.pipeline.prompting import Prompter
-from whisperdec.pipeline.recording import Input, Recording, Update
-from whisperdec.pipeline.reference import Reference
-from whisperdec.pipeline.traits import Traits
-from whisperdec.pipeline.windowed import Windowed
+from whisperdec.pipeline.live.stream import Live
+from whisperdec.pipeline.recording.plan import Plan
+from whisperdec.pipeline.recording.reference import Reference
+from whisperdec.pipeline.recording.state import Input, Recording, Update
+from whisperdec.pipeline.recording.windowed import Windowed
+from whisperdec.pipeline.window.ctc_aligner import CtcAligner
+from whisperdec.pipeline.window.prompting import Prompter
+from whisperdec.pipeline.window.traits import Traits
 from whisperdec.tokenizer import Tokenizer
 
-T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 Updates = Generator[Update, None, None]
-
-READERS = 8
-"""Recordings that are read at once, each on a thread, to keep CUDA graphs fed."""
 
 
 class Engine:
@@ -57,10 +52,11 @@ class Engine:
         )
         with self.threads.working():
             self.network = self._build(self.precision)
-            self.traits = Traits.of(self.name, self.network, self.tokenizer)
+        self._other_network = lru_cache(maxsize=1)(partial(self._build, cuda_graphs=False))
         wav2vec2 = partial(Wav2Vec2, device=self.device, int8=self.precision == "int8")
         self._wav2vec2 = lru_cache(maxsize=1)(wav2vec2)
         self._loops, self._choosing = lru_cache(maxsize=2)(_new_loop), threading.Lock()
+        self.traits = Traits.of(self.name, Loop(self.network, self.threads, 1), self.tokenizer)
 
     def updates(
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
@@ -73,23 +69,12 @@ class Engine:
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
     ) -> Generator[Update | None, None, None]:
         """`updates`, with None after each small piece of work, for one thread to serve many."""
-        reference = options.preset == "reference"
-        plan: Plan = Reference(self.prompter(options)) if reference else self.windowed(options)
+        at_pauses = options.bundle.cuts_at_pauses
+        plan: Plan = self.windowed(options) if at_pauses else Reference(self.prompter(options))
         return self._turns(sources, sample_rate, plan, self.loop(options))
 
     def open_live(self, options: Options, sample_rate: int) -> Live:
         return Live(self.prompter(options), self.loop(options), sample_rate)
-
-    def perform(self, works: Sequence[Work[T]], options: Options) -> list[T]:
-        """Run jobs on the shared loop, and wait for them all."""
-        loop, owner = self.loop(options), object()
-        with loop.threads.working(), ExitStack() as unfinished:
-            tasks = [loop.submit(work, owner) for work in works]
-            for task in tasks:
-                unfinished.callback(task.cancel)
-            while not all(task.done() for task in tasks):
-                loop.advance()
-            return [task.result() for task in tasks]
 
     def loop(self, options: Options) -> Loop:
         """Calls share a loop if they need the same network and the same size of cache."""
@@ -98,11 +83,17 @@ class Engine:
             return self._loops(self.network_for(options), threads, options.batch_size, lanes)
 
     def threads_for(self, options: Options) -> Threads:
-        reference = options.preset == "reference"
-        return replace(self.threads, kind=self.device.type) if reference else self.threads
+        own = options.bundle.precision in (None, self.precision)
+        return self.threads if own else replace(self.threads, kind=self.device.type)
 
     def network_for(self, options: Options) -> Network:
-        return self._float32_network if options.preset == "reference" else self.network
+        if (precision := options.bundle.precision or self.precision) == self.precision:
+            return self.network
+        if self._hardware.precision:
+            raise OptionError(
+                f"the {options.preset} preset runs in {precision}, not {self.precision}"
+            )
+        return self._other_network(precision)
 
     def prompter(self, options: Options) -> Prompter:
         return Prompter(self.tokenizer, options, self.traits)
@@ -111,11 +102,7 @@ class Engine:
         prompter = self.prompter(options)
         with self.threads.working():
             aligner = CtcAligner(prompter, self._wav2vec2) if options.aligner == "ctc" else None
-        return Windowed(prompter, aligner, self.device if self._overlaps else CPU)
-
-    @property
-    def _overlaps(self) -> bool:
-        return self.network.runner.steady
+        return Windowed(prompter, aligner)
 
     def _turns(
         self, sources: Iterable[Input], sample_rate: int | None, plan: Plan, loop: Loop
@@ -125,21 +112,14 @@ class Engine:
             if options.trace:
                 inputs = Inputs([options.hotwords_file, *self._checkpoint.sources])
                 trace = files.enter_context(open_trace(Path(options.trace), inputs))
-            recordings = (Recording(s, sample_rate, plan, trace, self._overlaps) for s in sources)
-            turns = schedule.run(recordings, loop, READERS if self._overlaps else 1)
+            readers = loop.network.pacing.readers
+            recordings = (Recording(s, sample_rate, plan, trace, bool(readers)) for s in sources)
+            turns = schedule.run(recordings, loop, max(readers, 1))
             yield from loop.threads.driving(turns)
-
-    @cached_property
-    def _float32_network(self) -> Network:
-        if self.precision == "float32":
-            return self.network
-        if self._hardware.precision:
-            raise OptionError(f"the reference preset runs in float32, not {self.precision}")
-        return self._build("float32", cuda_graphs=False)
 
 
 def on_own_threads(method: Method) -> Method:
-    """For a method of an engine that uses torch or the network outside the loop."""
+    """For a method of an engine that uses torch outside the loop."""
 
     @wraps(method)
     def run(engine: Engine, /, *arguments: Any, **keywords: Any) -> Any:

@@ -11,26 +11,25 @@ from typing import Any, Literal, cast, overload
 
 import torch
 
-from whisperdec import outputs
-from whisperdec.audio.arrays import Array, is_array
+from whisperdec.audio.readers.arrays import Array, is_array
 from whisperdec.audio.source import SAMPLE_RATE, Audio, Source
 from whisperdec.audio.windows import Window
 from whisperdec.caption import Caption
-from whisperdec.declaring import checks_keywords
-from whisperdec.decoding.slot import Slot
 from whisperdec.decoding.state import Processor
 from whisperdec.errors import AudioError, OptionError
+from whisperdec.files import outputs
 from whisperdec.options import Hardware, Options
-from whisperdec.pipeline import generation, scoring
-from whisperdec.pipeline.alignment import Alignment
-from whisperdec.pipeline.captioning import captions
-from whisperdec.pipeline.encodings import Encodings
+from whisperdec.options.declaring import checks_keywords
+from whisperdec.pipeline.alignment.aligning import Alignment
+from whisperdec.pipeline.alignment.forcing import Forcer
 from whisperdec.pipeline.engine import Engine, Updates, on_own_threads
-from whisperdec.pipeline.forcing import Forcer
-from whisperdec.pipeline.generation import Encoded, Output, Prompt
-from whisperdec.pipeline.language import detect
+from whisperdec.pipeline.inspection import generation, scoring
+from whisperdec.pipeline.inspection.detection import detect
+from whisperdec.pipeline.inspection.generation import Encoded, Output, Prompt
+from whisperdec.pipeline.live.captioning import captions
+from whisperdec.pipeline.recording.windowed import Windowed
 from whisperdec.pipeline.script import Script, Text
-from whisperdec.pipeline.windowed import Windowed
+from whisperdec.pipeline.window.encoder_cache import EncoderCache
 from whisperdec.records import Segment
 from whisperdec.score import Score
 from whisperdec.transcript import Transcript
@@ -118,11 +117,9 @@ class Model(Engine):
                 raise AudioError(f"{opened.name} holds no audio to score a text against")
             heard = self._heard(opened, plan) if len(first) > 1 else None
             windows = plan.windows(opened.blocks()) if heard else first
-            hear = plan.hearer(Slot.alone(self.network))
-            return scoring.score(" ".join(script.lines), windows, heard, plan.prompter, hear)
+            return scoring.score(" ".join(script.lines), windows, heard, plan, self.loop(settings))
 
     @on_own_threads
-    @torch.inference_mode()
     def detect_language(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
     ) -> dict[str, float]:
@@ -133,15 +130,14 @@ class Model(Engine):
             raise OptionError(f"{self.name} knows only English: use a model without .en")
         plan = self.windowed(settings)
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
-            hear = plan.hearer(Slot.alone(self.network))
-            return detect(plan.windows(opened.blocks()), hear)
+            return detect(plan.windows(opened.blocks()), plan, self.loop(settings))
 
     @on_own_threads
     @checks_keywords
     def encode(self, audio: Source, *, sample_rate: int | None = None) -> Encoded:
         """Run the encoder on up to 30 s, for `generate` to decode as often as you like."""
         with Audio(audio, sample_rate) as opened:
-            return generation.encode(self.network, opened)
+            return generation.encode(opened, self.loop(Options()))
 
     @overload
     def generate(self, features: Encoded, prompt: Prompt = "", **options: Any) -> Output: ...
@@ -151,6 +147,7 @@ class Model(Engine):
         self, features: Sequence[Encoded], prompt: Prompt = "", **options: Any
     ) -> list[Output]: ...
 
+    @on_own_threads
     def generate(
         self, features: Encoded | Sequence[Encoded], prompt: Prompt = "", **options: Any
     ) -> Output | list[Output]:
@@ -162,7 +159,7 @@ class Model(Engine):
         generation.check(settings)
         each = features if isinstance(features, Sequence) else [features]
         work = partial(generation.generation, self.prompter(settings), prompt)
-        outputs = self.perform([partial(work, encoded) for encoded in each], settings)
+        outputs = list(self.loop(settings).results(partial(work, encoded) for encoded in each))
         return outputs if each is features else outputs[0]
 
     def default_stack(self, **options: Any) -> list[Processor]:
@@ -179,7 +176,7 @@ class Model(Engine):
         progress: Callable[[float], None] = lambda done: None,
     ) -> Transcript:
         """What `align` draws on. `progress` is told the fraction that is done."""
-        if options.task == "translate" or options.preset == "reference":
+        if options.task == "translate" or not options.bundle.cuts_at_pauses:
             raise OptionError("align can neither translate nor use the reference preset")
         options.refuse("align", "split_channels", "stop")
         if options.trace:
@@ -193,15 +190,14 @@ class Model(Engine):
                     yield window
                     progress(LISTENING_SHARE + (1 - LISTENING_SHARE) * window.end / heard.duration)
 
-            forcer = Forcer(plan.hearer(Slot.alone(self.network)), plan.aligner)
-            transcript = Alignment(
-                script.lines, heard, self.tokenizer, forcer, windows
-            ).transcript()
+            forcer, loop = Forcer(plan.encode, plan.aligner), self.loop(options)
+            alignment = Alignment(script.lines, heard, self.tokenizer, forcer, loop, windows)
+            transcript = alignment.transcript()
         return plan.aligner.conclude(transcript) if plan.aligner else transcript
 
     def _for_two_passes(self, options: Options) -> Windowed:
         plan = self.windowed(replace(options, words=True))
-        return replace(plan, encodings=Encodings(), overlap=False)
+        return replace(plan, cache=EncoderCache(), overlap=False)
 
     def _heard(
         self, audio: Audio, plan: Windowed, progress: Callable[[float], None] = lambda done: None

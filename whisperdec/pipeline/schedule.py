@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from functools import partial
 
 from whisperdec.decoding.loop import Loop
-from whisperdec.pipeline.recording import Recording, Update
+from whisperdec.pipeline.recording.state import Recording, Update
 
 WAITING_PER_SLOT = 8
 """Finished recordings wait for those before them. This bounds how many."""

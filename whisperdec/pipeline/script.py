@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from whisperdec.errors import TextError
 from whisperdec.export import FORMATS
+from whisperdec.files.textfile import checked_text, read_text
 from whisperdec.records import Segment, Skipped
 from whisperdec.subtitles.clock import MILLISECOND, snap
 from whisperdec.subtitles.parsing import SubtitleFile
-from whisperdec.textfile import checked_text, read_text
 from whisperdec.transcript import Transcript
 
 NOT_SPOKEN = "not spoken"

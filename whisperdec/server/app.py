@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from whisperdec.pipeline.recording import Update
+from whisperdec.pipeline.recording.state import Update
 from whisperdec.server import page, replies, uploads
 from whisperdec.server.forms import MAX_FIELD_BYTES, Form
 from whisperdec.server.guard import Guard
@@ -21,7 +21,7 @@ from whisperdec.server.problems import Problem, problem_of
 from whisperdec.server.realtime import Session
 from whisperdec.server.replies import Json
 from whisperdec.server.settings import Limits
-from whisperdec.server.worker import Job, Worker
+from whisperdec.server.worker import Task, Worker
 from whisperdec.transcript import Transcript
 
 
@@ -48,7 +48,7 @@ def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Ses
         over.add_done_callback(lambda _: job.cancel())
         return counted(job), form
 
-    async def counted(job: Job[Update]) -> AsyncIterator[Update]:
+    async def counted(job: Task[Update]) -> AsyncIterator[Update]:
         async for update in job:
             if isinstance(update.outcome, Transcript):
                 metrics.audio.inc(update.outcome.duration)

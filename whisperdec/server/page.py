@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from whisperdec.export.html_page import VIEWER
 from whisperdec.export.json_file import document
-from whisperdec.pipeline.recording import Update
+from whisperdec.pipeline.recording.state import Update
 from whisperdec.server.forms import SUBTITLES
 from whisperdec.server.replies import Json, plain
 from whisperdec.transcript import Transcript

@@ -18,8 +18,8 @@ from starlette.status import (
 )
 
 from whisperdec.caption import Caption, Turn
-from whisperdec.pipeline.captioning import MOST_WAITING
-from whisperdec.pipeline.live import Live
+from whisperdec.pipeline.live.captioning import MOST_WAITING
+from whisperdec.pipeline.live.stream import Live
 from whisperdec.server.metrics import Metrics
 from whisperdec.server.problems import Problem, problem_of
 from whisperdec.server.realtime_config import Config

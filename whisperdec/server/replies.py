@@ -9,7 +9,7 @@ import regex
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
 from whisperdec.export.json_file import document
-from whisperdec.pipeline.recording import Update
+from whisperdec.pipeline.recording.state import Update
 from whisperdec.records import Segment
 from whisperdec.server.forms import SUBTITLES, Form
 from whisperdec.server.problems import problem_of

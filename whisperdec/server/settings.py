@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 
-from whisperdec.declaring import Checked, option
+from whisperdec.options.declaring import Checked, option
 
 _limit = partial(option, group="Limits")
 

@@ -13,7 +13,7 @@ from whisperdec.audio.chunks import Samples
 from whisperdec.audio.source import SAMPLE_RATE, Audio
 from whisperdec.options import Options
 from whisperdec.pipeline.model import Model
-from whisperdec.pipeline.recording import Update
+from whisperdec.pipeline.recording.state import Update
 from whisperdec.server.problems import Problem
 from whisperdec.server.worker import Pace, Steps
 

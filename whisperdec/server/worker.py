@@ -40,7 +40,7 @@ class Pace(Enum):
 Steps = Generator[T | Pace | None, None, None]
 
 
-class Job(Generic[T]):
+class Task(Generic[T]):
     """A generator on the worker, as seen from the event loop. None never wakes that."""
 
     def __init__(self, steps: Steps[T]) -> None:
@@ -67,8 +67,8 @@ class Job(Generic[T]):
 class Worker:
     def __init__(self, load: Callable[[], Model]) -> None:
         """Returns once the model is loaded and warm."""
-        self._arrivals = SimpleQueue[Job[Any] | None]()
-        self._short, self._long = deque[Job[Any]](), deque[Job[Any]]()
+        self._arrivals = SimpleQueue[Task[Any] | None]()
+        self._short, self._long = deque[Task[Any]](), deque[Task[Any]]()
         ready = Future[None]()
         self._thread = threading.Thread(target=self._run, args=(load, ready), daemon=True)
         self._thread.start()
@@ -78,8 +78,8 @@ class Worker:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
-    def start(self, steps: Steps[T]) -> Job[T]:
-        self._arrivals.put(job := Job(steps))
+    def start(self, steps: Steps[T]) -> Task[T]:
+        self._arrivals.put(job := Task(steps))
         return job
 
     async def call(self, function: Callable[[], T]) -> T:
@@ -117,7 +117,7 @@ class Worker:
             self._short.append(job)
         return job is not None
 
-    def _take_turn(self, line: deque[Job[Any]]) -> None:
+    def _take_turn(self, line: deque[Task[Any]]) -> None:
         crowded = not self._short and self.loop.load >= max(self.loop.slots - SPARE_SLOTS, 1)
         # A job that is cancelled goes first, since closing it frees its slots.
         job = next((job for job in line if job.cancelled), line[0])

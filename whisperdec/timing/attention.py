@@ -10,8 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from whisperdec.decoding.slot import Slot
+from whisperdec.decoding.passes import Prefill
+from whisperdec.decoding.slot import Prefilled, Slot
 from whisperdec.model.config import HEAD_WIDTH
+from whisperdec.model.pacing import Stage
 from whisperdec.timing.path import Scores
 
 CHOSEN_HEADS = 14
@@ -25,9 +27,33 @@ class Attention(NamedTuple):
     """[tokens, frames]: each row sums to one."""
     on_audio: Scores
     """[tokens]: the share that fell on the audio rather than the padding."""
+    logprobs: Sequence[float] = ()
 
 
-def attention_to_audio(
+class Align(Prefill):
+    """Run the decoder over a window's text. The answer is its `Attention`."""
+
+    stage = Stage.ALIGN
+
+    def __init__(
+        self,
+        prompt: Sequence[int],
+        text: Sequence[int],
+        counts: Tensor,
+        frames: int,
+        among: int = 0,
+    ) -> None:
+        """With `among`, the tokens also get log-probabilities, among that many ids."""
+        super().__init__(prompt, text[:-1])
+        self._text, self._counts, self._frames, self._among = text, counts, frames, among
+
+    def answer(self, output: Prefilled, slot: Slot) -> Attention:
+        attention = _attention_to_audio(slot, self._counts, output.queries, self._frames)
+        logprobs = slot.logprobs(output, self._text, self._among) if self._among else ()
+        return attention._replace(logprobs=logprobs)
+
+
+def _attention_to_audio(
     slot: Slot, counts: Tensor, by_layer: Sequence[Tensor], frames: int
 ) -> Attention:
     """The mean over the chosen heads, for the first `frames` of the audio in `slot`.

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from whisperdec.audio.windows import FRAME_SECONDS, SPEECH_ENDS, Window, frames, runs
-from whisperdec.timing.words import Spoken
+from whisperdec.timing.words import TimedWord
 
 LEFT_OUT_SPEECH = 1.0
 """Seconds. Less than this is a breath, a filler or a word timed short."""
@@ -21,7 +21,7 @@ APART, HINT_MARGIN = frames(1.0), frames(0.5)
 
 
 def uncovered(
-    window: Window, words: Sequence[Spoken], verbatim: bool, cut_off: bool = False
+    window: Window, words: Sequence[TimedWord], verbatim: bool, cut_off: bool = False
 ) -> Iterator[Window]:
     """The parts of the window, between and around `words`, in which someone speaks."""
     usual = LEFT_OUT_SPEECH if verbatim or not words else LEFT_OUT_OF_TRANSLATION
@@ -32,13 +32,13 @@ def uncovered(
             yield gap
 
 
-def left_after(window: Window, words: Sequence[Spoken], cut_off: bool = False) -> list[Window]:
+def left_after(window: Window, words: Sequence[TimedWord], cut_off: bool = False) -> list[Window]:
     """The speech after the last word, if there is any."""
     gaps = uncovered(window, words[-1:], verbatim=True, cut_off=cut_off)
     return [gap for gap in gaps if gap.start >= window.clock(words[-1].end)]
 
 
-def hints(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+def hints(window: Window, words: Sequence[TimedWord]) -> Iterator[Window]:
     """Excerpts around brief sounds, well apart from `words`, that may each be a word or two.
 
     In a long window the model passes over these, or loses its place among other noises.
@@ -52,7 +52,7 @@ def hints(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
                 yield gap.part(start, stop)
 
 
-def _gaps(window: Window, words: Sequence[Spoken]) -> Iterator[Window]:
+def _gaps(window: Window, words: Sequence[TimedWord]) -> Iterator[Window]:
     """The stretches between and around `words`, after the lead-in."""
     edges = [0.0, *(time for word in words for time in (word.start, word.end)), window.duration]
     for start, end in list(pairwise(edges))[::2]:

@@ -14,7 +14,7 @@ from torch.nn import functional
 from whisperdec.errors import ModelError
 from whisperdec.timing.alphabet import Alphabet
 from whisperdec.timing.voice import Voice
-from whisperdec.timing.words import Spoken, share_frames
+from whisperdec.timing.words import TimedWord, share_frames
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
 WILDCARD_LOGPROB = -1.0
@@ -42,8 +42,8 @@ def import_torchaudio() -> ModuleType:
 
 
 def sharpen(
-    words: Sequence[Spoken], logprobs: Tensor, alphabet: Alphabet, voice: Voice
-) -> list[Spoken]:
+    words: Sequence[TimedWord], logprobs: Tensor, alphabet: Alphabet, voice: Voice
+) -> list[TimedWord]:
     """Time `words` again by `logprobs` [frames, letters], if `alphabet` can spell them."""
     spellings = [alphabet.spell(word.text) for word in words]
     spelled = np.array([bool(letters) for letters in spellings])
@@ -89,7 +89,7 @@ def _letter_spans(
     return np.array([(heard[first].start, heard[last].end) for first, last in places])
 
 
-def _kept_spans(words: Sequence[Spoken], spans: Spans, spelled: NDArray[np.bool_]) -> Spans:
+def _kept_spans(words: Sequence[TimedWord], spans: Spans, spelled: NDArray[np.bool_]) -> Spans:
     """The words' own times, as far as they keep clear of the letters of the `spelled` ones."""
     own = np.rint([(w.start / TIMESTAMP_STEP, w.end / TIMESTAMP_STEP) for w in words]).astype(int)
     earliest = np.maximum.accumulate(np.where(spelled, spans[:, 1], 0))

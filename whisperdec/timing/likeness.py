@@ -11,7 +11,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
 from whisperdec.timing.matching import bare
-from whisperdec.timing.words import Spoken
+from whisperdec.timing.words import TimedWord
 from whisperdec.wordbreak import split_words
 
 LIKE_DOUBTFUL, LIKE_CERTAIN = 0.75, 0.95
@@ -33,7 +33,7 @@ class Alike(NamedTuple):
     likeness: float
 
 
-def sounding_like(spellings: Sequence[str], words: Sequence[Spoken]) -> list[Alike]:
+def sounding_like(spellings: Sequence[str], words: Sequence[TimedWord]) -> list[Alike]:
     """The most alike first. Words that have one of the spellings already are left out."""
     sounds, longest = _keys(spellings)
     texts = {

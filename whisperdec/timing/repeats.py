@@ -16,7 +16,7 @@ from whisperdec.audio.windows import CERTAIN
 from whisperdec.timing.path import Scores
 from whisperdec.timing.segments import in_place_of
 from whisperdec.timing.voice import Voice
-from whisperdec.timing.words import Spoken
+from whisperdec.timing.words import TimedWord
 from whisperdec.tokenizer import TIMESTAMP_STEP, Tokenizer
 
 _RUN = regex.compile(
@@ -39,8 +39,8 @@ RUN_SHARE = 0.85
 
 
 def recounted(
-    words: Sequence[Spoken], voice: Voice, tokenizer: Tokenizer, language: str
-) -> list[Spoken] | None:
+    words: Sequence[TimedWord], voice: Voice, tokenizer: Tokenizer, language: str
+) -> list[TimedWord] | None:
     """`words` with as many copies in each run as are heard, or None if no run could be counted."""
     mended, counted = list(words), False
     encoded = voice.encoded.cpu().numpy()
@@ -68,11 +68,11 @@ def recounted(
     return mended if counted else None
 
 
-def has_run(words: Sequence[Spoken]) -> bool:
+def has_run(words: Sequence[TimedWord]) -> bool:
     return any(_runs(words))
 
 
-def _runs(words: Sequence[Spoken]) -> Iterator[tuple[int, int, "regex.Match[str]", int]]:
+def _runs(words: Sequence[TimedWord]) -> Iterator[tuple[int, int, "regex.Match[str]", int]]:
     """Each run's first word, the word after it, its match, and its first word's place in that."""
     edges, taken = [0, *accumulate(len(word.text) for word in words)], 0
     for run in _RUN.finditer("".join(word.text for word in words)):

@@ -10,14 +10,14 @@ import numpy as np
 
 from whisperdec.audio.windows import Window
 from whisperdec.records import SEGMENT_PAUSE, Segment
-from whisperdec.timing.words import Spoken
+from whisperdec.timing.words import TimedWord
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.wordbreak import ends_sentence
 
 
 def into_words(
     tokens: Sequence[int], logprobs: Sequence[float], tokenizer: Tokenizer, language: str
-) -> list[Spoken]:
+) -> list[TimedWord]:
     """Group tokens into words. A timestamp stays with the word that it opens or closes."""
     places = [place for place, token in enumerate(tokens) if token < tokenizer.special.eot]
     words, remaining, start = [], iter(places), 0
@@ -28,18 +28,18 @@ def into_words(
         sounded = [_is_sounded(tokenizer.token_bytes(tokens[place])) for place in own]
         sounded[0] |= not any(sounded)
         probability = fmean(math.exp(logprobs[place]) for place in own)
-        words.append(Spoken(text, tuple(tokens[start:end]), tuple(sounded), probability))
+        words.append(TimedWord(text, tuple(tokens[start:end]), tuple(sounded), probability))
         start = end
     return words
 
 
 def in_place_of(
-    old: Sequence[Spoken],
+    old: Sequence[TimedWord],
     text: str,
     tokenizer: Tokenizer,
     language: str,
     logprobs: Sequence[float] | None = None,
-) -> list[Spoken]:
+) -> list[TimedWord]:
     """The words of `text`, with the old ones' time and the timestamps around them.
 
     Without `logprobs` they take the old ones' probability too.
@@ -58,14 +58,14 @@ def in_place_of(
 
 
 def into_phrases(
-    words: Sequence[Spoken], first_timestamp: int, pause: float = SEGMENT_PAUSE
-) -> list[list[Spoken]]:
+    words: Sequence[TimedWord], first_timestamp: int, pause: float = SEGMENT_PAUSE
+) -> list[list[TimedWord]]:
     """Break where the model closed a segment, and at pauses longer than `pause`.
 
     Text with no timestamps breaks after its sentences instead.
     """
     timed = any(max(word.tokens) >= first_timestamp for word in words)
-    phrases: list[list[Spoken]] = []
+    phrases: list[list[TimedWord]] = []
     for word in words:
         last = phrases[-1][-1] if phrases else None
         closed = last and (
@@ -77,7 +77,7 @@ def into_phrases(
     return phrases
 
 
-def into_segment(phrase: Sequence[Spoken], window: Window, template: Segment) -> Segment:
+def into_segment(phrase: Sequence[TimedWord], window: Window, template: Segment) -> Segment:
     """Put a phrase on the recording's clock. It takes all else from `template`."""
     words = tuple(word.on_clock(window) for word in phrase)
     return replace(

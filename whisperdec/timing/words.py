@@ -24,18 +24,18 @@ LEFT_OUT, LEFT_OUT_COST = -6.0, 30.0
 """Speech that the text leaves out claims frames with less log-attention, if enough in a row."""
 UNMARKED_PAUSE_COST = 8.0
 """For a pause where the text has no punctuation."""
-TRUSTED_DETECTOR = 5.0
+TRUSTED_VAD = 5.0
 """Added to a pause's score where the detector hears nobody, if it hears all of the tokens."""
 FOCUS_MARGIN = 10
 """Frames on each side of a word that count as its own."""
-FOCUSED, UNFOCUSED = 0.4, 0.2
-"""Spoken words mostly score above 0.5, and invented ones below 0.1."""
+FOCUSED = 0.4
+"""A word with this focus lies on its own sound."""
 STRAY_PAUSE = 1.0
 """Seconds."""
 
 
 @dataclass(frozen=True)
-class Spoken:
+class TimedWord:
     """A word in a window. Times are seconds from the window's start."""
 
     text: str
@@ -57,15 +57,15 @@ class Spoken:
         return Word(self.text, window.clock(self.start), window.clock(self.end), self.probability)
 
 
-def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> list[Spoken]:
+def time_words(words: Sequence[TimedWord], attention: Attention, voice: Voice) -> list[TimedWord]:
     """Give times to `words`, from the attention of their text tokens."""
     sounded = [flag for word in words for flag in word.sounded]
-    within, on_audio = (part[sounded] for part in attention)
+    within, on_audio = attention.where[sounded], attention.on_audio[sounded]
     counts = [sum(word.sounded) for word in words]
     frames = np.arange(within.shape[1])
     sources = (frames - ATTENTION_LEAD).clip(RESTING_FRAMES, None).clip(None, len(frames) - 1)
     likelihood = within[:, sources] + ATTENTION_FLOOR
-    trust = TRUSTED_DETECTOR * np.mean(within @ voice.voiced) ** 2
+    trust = TRUSTED_VAD * np.mean(within @ voice.voiced) ** 2
     voice = replace(voice, pause=voice.pause + trust * (1 - voice.voiced) ** 2)
     spans = share_frames(np.log(likelihood), words, counts, voice)
 
@@ -80,7 +80,7 @@ def time_words(words: Sequence[Spoken], attention: Attention, voice: Voice) -> l
     return _without_strays(timed)
 
 
-def _without_strays(words: list[Spoken]) -> list[Spoken]:
+def _without_strays(words: list[TimedWord]) -> list[TimedWord]:
     """Before a long pause, attention can linger on some other sound. Bring such a word back."""
     for index, (word, following) in enumerate(pairwise(words)):
         pause = following.start - word.end
@@ -90,7 +90,7 @@ def _without_strays(words: list[Spoken]) -> list[Spoken]:
 
 
 def share_frames(
-    scores: Scores, words: Sequence[Spoken], counts: Sequence[int], voice: Voice
+    scores: Scores, words: Sequence[TimedWord], counts: Sequence[int], voice: Voice
 ) -> list[tuple[float, float]]:
     """Each word's first frame and end, given `counts` rows of `scores` [rows, frames] a word."""
     frames = scores.shape[1]

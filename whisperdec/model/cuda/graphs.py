@@ -8,8 +8,9 @@ from torch import Tensor
 
 from whisperdec.model.backend import Backend, Weights
 from whisperdec.model.config import HEAD_WIDTH, Config
-from whisperdec.model.cuda.steady import SteadyBackend
+from whisperdec.model.cuda.fixed_shapes import FixedShapeBackend
 from whisperdec.model.network import Network
+from whisperdec.model.pacing import WITH_GRAPHS
 from whisperdec.model.replay import Replaying
 
 
@@ -42,7 +43,7 @@ def graphed_network(
     config: Config, weights: Weights, device: torch.device, dtype: torch.dtype
 ) -> Network:
     backend = _backend(device, dtype)
-    return Network(config, weights, backend, lambda: Replaying(GraphRecorder(device)))
+    return Network(config, weights, backend, lambda: Replaying(GraphRecorder(device)), WITH_GRAPHS)
 
 
 def _backend(device: torch.device, dtype: torch.dtype) -> Backend:
@@ -51,8 +52,8 @@ def _backend(device: torch.device, dtype: torch.dtype) -> Backend:
 
         backend = TritonBackend(device, dtype)
         frame = torch.ones(1, 1, 2 * HEAD_WIDTH, device=device, dtype=dtype)
-        backend.memorize(backend.new_memory(1, 1, 1), 0, frame)
+        backend.store_cross(backend.new_cross_cache(1, 1, 1), 0, frame)
     except Exception as error:  # Triton builds a launcher in C, and has no one error for that.
         warnings.warn(f"Triton cannot run, so attention will be slower: {error}", stacklevel=2)
-        return SteadyBackend(device, dtype)
+        return FixedShapeBackend(device, dtype)
     return backend

@@ -6,10 +6,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from whisperdec.model import backend
-from whisperdec.model.backend import Frames, Weights
+from whisperdec.model.backend import AudioMask, Weights
 from whisperdec.model.config import HEAD_WIDTH, TEXT_POSITIONS
 from whisperdec.model.int8 import kernels
-from whisperdec.model.int8.kernels import Array, Layer, Memory
+from whisperdec.model.int8.kernels import Array, CrossCache, Layer
 from whisperdec.model.int8.pool import Board, pool_of
 from whisperdec.model.int8.products import GROUP, OFFSET, PANEL, Panels
 from whisperdec.model.threads import current_count
@@ -61,23 +61,23 @@ class Int8Backend:
         length, heads = qkv.shape[1], qkv.shape[2] // (3 * HEAD_WIDTH)
         bias = torch.zeros(length) if bias is None else bias
         bias = functional.pad(bias, (0, -length % GROUP), value=-torch.inf)
-        memory = self.new_memory(1, heads, len(bias))
-        self.memorize(memory, 0, qkv)
-        frames = Frames(torch.tensor([length]), bias[None])
-        return self.attend(qkv, memory, frames, backend.Rows.of([0], self.device))
+        cross_cache = self.new_cross_cache(1, heads, len(bias))
+        self.store_cross(cross_cache, 0, qkv)
+        frames = AudioMask(torch.tensor([length]), bias[None])
+        return self.attend(qkv, cross_cache, frames, backend.Slots.of([0], self.device))
 
-    def new_memory(self, slots: int, heads: int, capacity: int) -> Memory:
+    def new_cross_cache(self, slots: int, heads: int, capacity: int) -> CrossCache:
         keys = _new_panels((slots, heads), capacity, 1, HEAD_WIDTH)
         values = _new_panels((slots, heads), HEAD_WIDTH, capacity // GROUP, GROUP)
-        return Memory(*keys, *values)
+        return CrossCache(*keys, *values)
 
-    def memorize(self, memory: Memory, slot: int, frames: Tensor) -> None:
-        kernels.pack_memory(_board(), frames.numpy()[0], memory, slot)
+    def store_cross(self, cross_cache: CrossCache, slot: int, frames: Tensor) -> None:
+        kernels.pack_cross_cache(_board(), frames.numpy()[0], cross_cache, slot)
 
-    def keys(self, memory: Memory, slot: int, length: int) -> Tensor:
+    def keys(self, cross_cache: CrossCache, slot: int, length: int) -> Tensor:
         panels = slice(-(-length // PANEL))
         # Turn whole words of four codes, which is quicker than turning bytes.
-        words = torch.from_numpy(memory.keys[slot, :, panels, 0]).view(torch.int32)
+        words = torch.from_numpy(cross_cache.keys[slot, :, panels, 0]).view(torch.int32)
         codes = (
             torch.unflatten(words, 2, (-1, PANEL))
             .transpose(2, 3)
@@ -85,22 +85,28 @@ class Int8Backend:
             .flatten(1, 2)
             .view(torch.uint8)
         )
-        scales = torch.from_numpy(memory.key_scales[slot, :, panels]).flatten(1)
+        scales = torch.from_numpy(cross_cache.key_scales[slot, :, panels]).flatten(1)
         return codes.float().sub_(OFFSET).mul_(scales[..., None])[:, :length]
 
-    def attend(self, queries: Tensor, memory: Memory, frames: Frames, rows: backend.Rows) -> Tensor:
-        out = np.empty((*queries.shape[:2], memory.keys.shape[1] * HEAD_WIDTH), np.float32)
+    def attend(
+        self, queries: Tensor, cross_cache: CrossCache, frames: AudioMask, rows: backend.Slots
+    ) -> Tensor:
+        out = np.empty((*queries.shape[:2], cross_cache.keys.shape[1] * HEAD_WIDTH), np.float32)
         bias, lengths = frames.bias.numpy(), frames.lengths.numpy()
-        kernels.attend(_board(), queries.numpy(), rows.slots.numpy(), memory, bias, lengths, out)
+        kernels.attend(
+            _board(), queries.numpy(), rows.slots.numpy(), cross_cache, bias, lengths, out
+        )
         return torch.from_numpy(out)
 
-    def new_past(self, lanes: int, heads: int) -> Tensor:
+    def new_self_cache(self, lanes: int, heads: int) -> Tensor:
         return torch.empty(2, lanes, heads, TEXT_POSITIONS, HEAD_WIDTH, dtype=self.dtype)
 
-    def attend_past(self, qkv: Tensor, past: Tensor, starts: Tensor, rows: backend.Rows) -> Tensor:
+    def attend_causal(
+        self, qkv: Tensor, self_cache: Tensor, starts: Tensor, rows: backend.Slots
+    ) -> Tensor:
         out = np.empty((*qkv.shape[:2], qkv.shape[2] // 3), np.float32)
-        arrays = (tensor.numpy() for tensor in (qkv, rows.slots, starts, past))
-        kernels.attend_past(_board(), *arrays, out)
+        arrays = (tensor.numpy() for tensor in (qkv, rows.slots, starts, self_cache))
+        kernels.attend_causal(_board(), *arrays, out)
         return torch.from_numpy(out)
 
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from whisperdec.errors import ModelError, WhisperdecError
-from whisperdec.model import hub
-from whisperdec.model.checkpoint import Readable, read_tensors
+from whisperdec.files.outputs import writing
+from whisperdec.model.checkpoints import hub
+from whisperdec.model.checkpoints.checkpoint import Readable, read_tensors
 from whisperdec.model.int8.backend import quantize_layer
-from whisperdec.outputs import writing
 
 LAYOUT_VERSION = 2
 """Raise this when names, codes or scales change, so that old files are passed over."""

@@ -34,7 +34,7 @@ class Layer(NamedTuple):
     shift: Array
 
 
-class Memory(NamedTuple):
+class CrossCache(NamedTuple):
     """Right operands, each with leading axes of [slots, heads]."""
 
     keys: Array
@@ -199,15 +199,15 @@ def _pack_values(values: Array, start: int, panels: Panels) -> None:
 
 
 @serial
-def _head(memory: Memory, slot: int, head: int) -> tuple[Panels, Panels]:
-    keys = Panels(memory.keys[slot, head], memory.key_scales[slot, head])
-    return keys, Panels(memory.values[slot, head], memory.value_scales[slot, head])
+def _head(cross_cache: CrossCache, slot: int, head: int) -> tuple[Panels, Panels]:
+    keys = Panels(cross_cache.keys[slot, head], cross_cache.key_scales[slot, head])
+    return keys, Panels(cross_cache.values[slot, head], cross_cache.value_scales[slot, head])
 
 
 @parallel
-def _pack_head(task: int, frames: Array, memory: Memory, slot: int) -> None:
-    heads = memory.keys.shape[1]
-    keys, values = _head(memory, slot, task % heads)
+def _pack_head(task: int, frames: Array, cross_cache: CrossCache, slot: int) -> None:
+    heads = cross_cache.keys.shape[1]
+    keys, values = _head(cross_cache, slot, task % heads)
     start = frames.shape[1] - (2 * heads - task) * HEAD_WIDTH
     if task < heads:
         _pack_keys(frames, start, keys)
@@ -216,9 +216,9 @@ def _pack_head(task: int, frames: Array, memory: Memory, slot: int) -> None:
 
 
 @cached
-def pack_memory(board: Board, frames: Array, memory: Memory, slot: int) -> None:
+def pack_cross_cache(board: Board, frames: Array, cross_cache: CrossCache, slot: int) -> None:
     """Store, head by head, the keys and values that make up the last columns of `frames`."""
-    _pack_head(board, 2 * memory.keys.shape[1], frames, memory, slot)
+    _pack_head(board, 2 * cross_cache.keys.shape[1], frames, cross_cache, slot)
 
 
 @serial
@@ -241,12 +241,18 @@ def _attend_head(queries: Array, keys: Panels, values: Panels, bias: Array, out:
 
 @parallel
 def _attend(
-    task: int, queries: Array, slots: Array, memory: Memory, bias: Array, lengths: Array, out: Array
+    task: int,
+    queries: Array,
+    slots: Array,
+    cross_cache: CrossCache,
+    bias: Array,
+    lengths: Array,
+    out: Array,
 ) -> None:
     count, runs = len(queries), _blocks(queries.shape[1], QUERIES_PER_TASK)
     head, row, top = task // (count * runs), task // runs % count, task % runs * QUERIES_PER_TASK
     slot, left = slots[row], head * HEAD_WIDTH
-    keys, values = _head(memory, slot, head)
+    keys, values = _head(cross_cache, slot, head)
     _attend_head(
         queries[row, top : top + QUERIES_PER_TASK, left:],
         keys,
@@ -261,22 +267,22 @@ def attend(
     board: Board,
     queries: Array,
     slots: Array,
-    memory: Memory,
+    cross_cache: CrossCache,
     bias: Array,
     lengths: Array,
     out: Array,
 ) -> None:
     """Attention from the first columns of `queries` [rows, tokens, width] to each row's slot."""
-    tasks = memory.keys.shape[1] * len(queries) * _blocks(queries.shape[1], QUERIES_PER_TASK)
-    _attend(board, tasks, queries, slots, memory, bias, lengths, out)
+    tasks = cross_cache.keys.shape[1] * len(queries) * _blocks(queries.shape[1], QUERIES_PER_TASK)
+    _attend(board, tasks, queries, slots, cross_cache, bias, lengths, out)
 
 
 @parallel
-def _attend_past(
-    task: int, qkv: Array, slots: Array, starts: Array, past: Array, out: Array
+def _attend_causal(
+    task: int, qkv: Array, slots: Array, starts: Array, self_cache: Array, out: Array
 ) -> None:
     head, row = divmod(task, len(qkv))
-    keys, values = past[0, slots[row], head], past[1, slots[row], head]
+    keys, values = self_cache[0, slots[row], head], self_cache[1, slots[row], head]
     left, width = head * HEAD_WIDTH, out.shape[2]
     scores = np.empty(starts[row] + qkv.shape[1], np.float32)
     for token in range(qkv.shape[1]):
@@ -288,8 +294,8 @@ def _attend_past(
 
 
 @cached
-def attend_past(
-    board: Board, qkv: Array, slots: Array, starts: Array, past: Array, out: Array
+def attend_causal(
+    board: Board, qkv: Array, slots: Array, starts: Array, self_cache: Array, out: Array
 ) -> None:
     """Causal attention in float32, adding the new tokens' keys and values to each row's slot."""
-    _attend_past(board, past.shape[2] * len(qkv), qkv, slots, starts, past, out)
+    _attend_causal(board, self_cache.shape[2] * len(qkv), qkv, slots, starts, self_cache, out)

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from whisperdec.errors import ModelError
-from whisperdec.model import hub
-from whisperdec.model.checkpoint import WIDTH_STEP, read_tensors
+from whisperdec.model.checkpoints import hub
+from whisperdec.model.checkpoints.checkpoint import WIDTH_STEP, read_tensors
+from whisperdec.model.checkpoints.metadata import reading
 from whisperdec.model.config import HEAD_WIDTH
-from whisperdec.model.reading import reading
 
 ENGLISH = "facebook/wav2vec2-base-960h"
 SAMPLE_RATE, FRAME_SAMPLES = 16_000, 320

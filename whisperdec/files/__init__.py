@@ -1,0 +1,1 @@
+"""Reading users' text files, and writing any file without replacing what must be kept."""

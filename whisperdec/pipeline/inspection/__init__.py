@@ -1,0 +1,1 @@
+"""Asking the model directly: generating, scoring a text and tracing steps."""

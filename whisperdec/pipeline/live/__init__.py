@@ -1,0 +1,1 @@
+"""Captions for audio as it arrives."""

@@ -1,0 +1,1 @@
+"""Whole recordings: their windows' jobs, and the results joined in order."""

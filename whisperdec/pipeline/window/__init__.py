@@ -1,0 +1,1 @@
+"""One window: encoded, decoded, checked against its sound and timed."""

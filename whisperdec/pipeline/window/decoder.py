@@ -1,0 +1,152 @@
+"""One window to segments: decode it, and decode again whatever the checks find wanting."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from whisperdec.audio.presence import Detected, detected
+from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.decoding.request import Job
+from whisperdec.pipeline.window.attempts import Attempts
+from whisperdec.pipeline.window.checking import (
+    NO_TEXT,
+    Checked,
+    check,
+    own_words,
+    skipped_span,
+    words_of,
+)
+from whisperdec.pipeline.window.encoded import EncodedWindow
+from whisperdec.pipeline.window.language import overruled
+from whisperdec.pipeline.window.prompting import Attempt, Prompter
+from whisperdec.records import NO_SPEECH, Segment, Skipped
+from whisperdec.timing.coverage import hints
+from whisperdec.timing.segments import into_phrases, into_segment
+from whisperdec.timing.words import TimedWord
+
+Finding = Segment | Skipped
+Aligner = Callable[[list[TimedWord], EncodedWindow, str], Job[list[TimedWord]]]
+"""Gives sharper times to a window's words, in some language."""
+
+
+@dataclass(frozen=True)
+class WindowDecoder:
+    prompter: Prompter
+    aligner: Aligner | None = None
+    context: Sequence[int] = ()
+    prefix: Sequence[int] = ()
+    detects: bool = False
+    """Whether the language that it is given was only detected, and so can be overruled."""
+    second_try: bool = False
+    """Whether the model has passed over this sound once."""
+    halved: bool = False
+    """Whether it has failed on this sound in a longer window."""
+    doubtful_tries: int = 0
+    """How many of the tries that led here gave unlikely text."""
+
+    def transcribe(self, encoded: EncodedWindow, language: str | None) -> Job[list[Finding]]:
+        """The window's segments and skipped spans, in order. No `language` means its own."""
+        window, guards, heard = encoded.window, self.prompter.guards, detected(encoded.window)
+        probabilities = yield from encoded.probabilities()
+        spoken = language or probabilities.language
+        if self.detects:
+            spoken = overruled(spoken, probabilities, window)
+        silent = probabilities.no_speech_prob > self.prompter.options.no_speech_threshold
+        if guards.on and silent and not heard:
+            found: list[Finding] = [skipped_span(window, NO_SPEECH)]
+            return (yield from self._with_hints(found, window, [], language))
+
+        attempts = Attempts(encoded, spoken, (), self.prefix)
+        checked = yield from self._best(attempts, heard)
+        said = own_words(checked.words, window)
+        wordless = bool(checked.gaps) and not (self.second_try or said)
+        if (checked.runs_away or wordless) and heard and attempts.can_halve:
+            (first, second), halved = window.halves(), replace(self, halved=True)
+            found = yield from halved._parts([first], language)
+            return found + (yield from replace(halved, prefix=())._parts([second], language))
+
+        found = [*checked.skipped, *(yield from self._segments(checked, encoded, spoken))]
+        doubtful = self.doubtful_tries + (not self._is_likely(checked.attempt))
+        # With no words, the same audio would only give the same again.
+        if said and not checked.runs_away and doubtful <= guards.second_tries:
+            again = replace(self, prefix=(), second_try=True, doubtful_tries=doubtful)
+            found += yield from again._parts(checked.gaps, language and spoken)
+        else:
+            found += [skipped_span(gap, NO_TEXT) for gap in checked.gaps]
+        return (yield from self._with_hints(found, window, checked.words, language))
+
+    def _parts(self, parts: Sequence[Window], language: str | None) -> Job[list[Finding]]:
+        found: list[Finding] = []
+        for part in parts:
+            encoded = yield from EncodedWindow.of(part, self.prompter)
+            found += yield from self.transcribe(encoded, language)
+        return found
+
+    def _best(self, attempts: Attempts, heard: Detected) -> Job[Checked]:
+        """With the context if that goes well, or else without.
+
+        The model passes over speech that its context already holds, and fills the time with
+        invention. Where there may be no speech, the context would only leak into the text.
+        """
+        temperature, candidates = self.prompter.options.temperature, []
+        if heard < Detected.A_WORD:
+            attempt = yield from attempts.one(temperature, voiced=False)
+            return (yield from check(attempts, attempt, self.second_try))
+        if self.context:
+            attempt = yield from replace(attempts, context=self.context).one(temperature)
+            if self._is_likely(attempt) and not attempt.result.failed:
+                candidates.append((yield from check(attempts, attempt, self.second_try)))
+                if not any(candidates[0].faults):
+                    return candidates[0]
+        attempt = yield from attempts.best(self.halved)
+        candidates.append((yield from check(attempts, attempt, self.second_try)))
+        return min(candidates, key=lambda checked: checked.faults)
+
+    def _is_likely(self, attempt: Attempt) -> bool:
+        return attempt.result.avg_logprob >= self.prompter.options.logprob_threshold
+
+    def _with_hints(
+        self, found: list[Finding], window: Window, words: Sequence[TimedWord], language: str | None
+    ) -> Job[list[Finding]]:
+        """In order, and with the words that are found when each brief sound is decoded alone."""
+        guards = self.prompter.guards
+        for hint in hints(window, words):
+            encoded = yield from EncodedWindow.of(hint, self.prompter)
+            probabilities = yield from encoded.probabilities()
+            if not guards.sounds_like_language(probabilities):
+                continue
+            spoken = language or probabilities.language
+            attempt = yield from Attempts(encoded, spoken).one(0.0, voiced=False)
+            said = yield from encoded.time(
+                words_of(attempt, self.prompter.tokenizer, spoken), spoken
+            )
+            if guards.are_lone_words(said):
+                segments = yield from self._segments(Checked(attempt, words=said), encoded, spoken)
+                found = [*_around(found, segments[0].start, segments[-1].end), *segments]
+        return sorted(found, key=lambda item: item.start)
+
+    def _segments(
+        self, checked: Checked, encoded: EncodedWindow, language: str
+    ) -> Job[list[Segment]]:
+        """The words as segments, none of which reaches across the end of the lead-in."""
+        words, window = checked.words, encoded.window
+        # An aligner would stretch the words over any speech that they leave out.
+        if self.aligner and words and not checked.gaps:
+            words = yield from self.aligner(words, encoded, language)
+        probabilities = yield from encoded.probabilities()
+        template = checked.attempt.segment(language, int(window.start * 100), probabilities)
+        seam, own = window.lead * FRAME_SECONDS, own_words(words, window)
+        before = [replace(word, end=min(word.end, seam)) for word in words[: len(words) - len(own)]]
+        after = [replace(word, start=max(word.start, seam)) for word in own]
+        stamp = self.prompter.special.first_timestamp
+        phrases = [*into_phrases(before, stamp), *into_phrases(after, stamp)]
+        return [into_segment(phrase, window, template) for phrase in phrases]
+
+
+def _around(found: Iterable[Finding], start: float, end: float) -> Iterator[Finding]:
+    """The findings, now that words are known to lie from `start` to `end`."""
+    for item in found:
+        if isinstance(item, Segment) or item.end <= start or end <= item.start:
+            yield item
+        elif not item.text:
+            parts = replace(item, end=start), replace(item, start=end)
+            yield from (part for part in parts if part.start < part.end)
