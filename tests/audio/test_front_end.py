@@ -9,7 +9,7 @@ import whisper
 from speech import RATE, chords, clip, join, noise, seconds, silence
 
 from whisperdec.audio.mel import window_mel
-from whisperdec.audio.vad import FRAME, Vad
+from whisperdec.audio.vad import VAD_FRAME, Vad
 from whisperdec.audio.windows import cut_windows
 
 
@@ -23,13 +23,15 @@ def test_the_mel_equals_openai_whispers(bins):
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.skipif(not hasattr(torch.jit, "load"), reason="its model is TorchScript")
 def test_the_detector_equals_sileros_own_code():
-    samples = join(silence(1), clip("train"), chords(2))[: 180 * FRAME]
+    samples = join(silence(1), clip("train"), chords(2))[: 180 * VAD_FRAME]
     silero = torch.jit.load(
         distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
     )
-    wanted = [silero(torch.from_numpy(frame), RATE).item() for frame in samples.reshape(-1, FRAME)]
+    wanted = [
+        silero(torch.from_numpy(frame), RATE).item() for frame in samples.reshape(-1, VAD_FRAME)
+    ]
     detector = Vad()
-    got = join(detector(samples[: 50 * FRAME]), detector(samples[50 * FRAME :]))
+    got = join(detector(samples[: 50 * VAD_FRAME]), detector(samples[50 * VAD_FRAME :]))
     np.testing.assert_allclose(got, wanted, atol=1e-4)
 
 

@@ -6,9 +6,9 @@ Whisper takes a long pause for the end of a sentence, and invents words to finis
 import numpy as np
 from numpy.typing import NDArray
 
-from whisperdec.audio.windows import SPEECH_ENDS, Window, frames, runs
+from whisperdec.audio.windows import SPEECH_ENDS, Window, runs, vad_frames
 
-KEPT = frames(0.3)
+KEPT = vad_frames(0.3)
 """Of a pause, on each side."""
 ABOVE_NOISE_DB, BELOW_SPEECH_DB = 8.0, 40.0
 """Nothing is said in a frame that is this near the noise floor, or this far below the speech."""

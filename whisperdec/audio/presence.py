@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from whisperdec.audio.windows import CERTAIN, FRAME_SECONDS, Window
+from whisperdec.audio.windows import CERTAIN, VAD_FRAME_SECONDS, Window
 
 
 class Detected(IntEnum):
@@ -22,6 +22,6 @@ _DETECTED_BY = {  # a probability, and the seconds that must lie above it
 
 def detected(window: Window) -> Detected:
     for verdict, (probability, seconds) in _DETECTED_BY.items():
-        if (window.voice > probability).sum() * FRAME_SECONDS >= seconds:
+        if (window.voice > probability).sum() * VAD_FRAME_SECONDS >= seconds:
             return verdict
     return Detected.NOTHING

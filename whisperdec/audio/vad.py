@@ -17,7 +17,7 @@ from torch.nn import functional
 Floats = NDArray[np.float32]
 
 CPU = torch.device("cpu")
-FRAME = 512
+VAD_FRAME = 512
 """Samples for each probability: 32 ms."""
 CONTEXT = 64
 STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
@@ -35,11 +35,11 @@ class Vad:
     def __call__(self, samples: Floats) -> Floats:
         """The probability of speech in each of the next frames. A partial one is filled out."""
         weights = _weights(self._device)
-        padded = functional.pad(torch.from_numpy(samples), (0, -len(samples) % FRAME))
+        padded = functional.pad(torch.from_numpy(samples), (0, -len(samples) % VAD_FRAME))
         stream = torch.cat([self._context, padded])
         self._context = stream[-CONTEXT:]
 
-        frames = stream.to(self._device).unfold(0, CONTEXT + FRAME, FRAME)
+        frames = stream.to(self._device).unfold(0, CONTEXT + VAD_FRAME, VAD_FRAME)
         frames = functional.pad(frames, (0, CONTEXT), "reflect")
         # The stored filters are a Fourier basis, of which the first is the bare taper.
         spectra = torch.fft.rfft(frames.unfold(1, 256, 128) * weights["stft_conv.weight"][0, 0])

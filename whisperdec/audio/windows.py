@@ -13,36 +13,36 @@ import torch
 from numpy.typing import NDArray
 
 from whisperdec.audio.source import SAMPLE_RATE
-from whisperdec.audio.vad import CPU, FRAME, Floats, Vad
+from whisperdec.audio.vad import CPU, VAD_FRAME, Floats, Vad
 
-FRAME_SECONDS = FRAME / SAMPLE_RATE
+VAD_FRAME_SECONDS = VAD_FRAME / SAMPLE_RATE
 
 
-def frames(seconds: float) -> int:
-    return int(seconds / FRAME_SECONDS)
+def vad_frames(seconds: float) -> int:
+    return int(seconds / VAD_FRAME_SECONDS)
 
 
 SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35
 """The detector's probabilities at which speech is taken to start, and to end."""
 CERTAIN = 0.99
 """A probability that it hardly ever gives to anything but speech."""
-LONGEST = frames(30.0)
-LONG_PAUSE, MARGIN = frames(3.0), frames(1.0)
+LONGEST = vad_frames(30.0)
+LONG_PAUSE, MARGIN = vad_frames(3.0), vad_frames(1.0)
 """A pause that ends a window, and how much of it is kept for sounds that the detector misses."""
-LONG_LOUD_PAUSE, LOUD_MARGIN = frames(10.0), frames(3.0)
+LONG_LOUD_PAUSE, LOUD_MARGIN = vad_frames(10.0), vad_frames(3.0)
 """The same, unless it is `QUIETER_DB` below the speech: the detector hears song in snatches."""
 QUIETER_DB = 12.0
 LOOKAHEAD = LONGEST + LONG_PAUSE
 STEADY_DB = 3.0
 """Sound whose level varies less than this holds no words."""
 DEEP_PAUSE_DB = 40.0
-EARLIEST_CUT = frames(15.0)
-FULL_PAUSE = frames(0.6)
+EARLIEST_CUT = vad_frames(15.0)
+FULL_PAUSE = vad_frames(0.6)
 """A pause long enough to lie between sentences. Longer ones are no better to cut at."""
-WORD_GAP = frames(0.2)
+WORD_GAP = vad_frames(0.2)
 LATE_CUT_BONUS = 0.3
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
-SHORTEST_LEAD, LONGEST_LEAD = frames(1.2), frames(2.5)
+SHORTEST_LEAD, LONGEST_LEAD = vad_frames(1.2), vad_frames(2.5)
 """How much of a window the next one hears again, unless a long pause parts them."""
 
 
@@ -84,8 +84,10 @@ class Window:
     @cached_property
     def level(self) -> Floats:
         """Of each frame, in decibels."""
-        rows = np.pad(self.samples, (0, -len(self.samples) % FRAME), "wrap").reshape(-1, FRAME)
-        return np.asarray(10 * np.log10(np.vecdot(rows, rows) / FRAME + 1e-12))
+        rows = np.pad(self.samples, (0, -len(self.samples) % VAD_FRAME), "wrap").reshape(
+            -1, VAD_FRAME
+        )
+        return np.asarray(10 * np.log10(np.vecdot(rows, rows) / VAD_FRAME + 1e-12))
 
     @property
     def is_blank(self) -> bool:
@@ -98,11 +100,11 @@ class Window:
 
     @property
     def speech_seconds(self) -> float:
-        return float(np.diff(self.speech).sum() * FRAME_SECONDS)
+        return float(np.diff(self.speech).sum() * VAD_FRAME_SECONDS)
 
     @property
     def speech_end(self) -> float:
-        return min(self.speech.max(initial=0).item() * FRAME_SECONDS, self.duration)
+        return min(self.speech.max(initial=0).item() * VAD_FRAME_SECONDS, self.duration)
 
     def equals(self, other: "Window") -> bool:
         """Whether it has the same audio, at the same time and with the same lead-in."""
@@ -116,9 +118,9 @@ class Window:
 
     def part(self, start: int, stop: int | None = None) -> "Window":
         """The window from one frame up to another."""
-        samples = self.samples[start * FRAME : None if stop is None else stop * FRAME]
+        samples = self.samples[start * VAD_FRAME : None if stop is None else stop * VAD_FRAME]
         lead = max(self.lead - start, 0)
-        return Window(self.offset + start * FRAME, samples, self.voice[start:stop], lead)
+        return Window(self.offset + start * VAD_FRAME, samples, self.voice[start:stop], lead)
 
     def after(self, first: "Window") -> "Window":
         """What is left without its `first` part, which may end within a frame."""
@@ -127,7 +129,7 @@ class Window:
 
     def cut_after(self, seconds: float) -> int:
         """The best frame to cut at, from halfway between a time and the end."""
-        return _best_cut(self, (frames(seconds) + len(self.voice)) // 2, len(self.voice))
+        return _best_cut(self, (vad_frames(seconds) + len(self.voice)) // 2, len(self.voice))
 
     def halves(self) -> tuple["Window", "Window"]:
         quarter = (len(self.voice) - self.lead) // 4
@@ -158,11 +160,11 @@ def cut_windows(
 
 def _filled(rest: Window, blocks: Iterator[Floats], detector: Vad) -> Window:
     """Read on until the next cut can be chosen, in a way that block sizes do not affect."""
-    parts, wanted = [rest.samples], LOOKAHEAD * FRAME
+    parts, wanted = [rest.samples], LOOKAHEAD * VAD_FRAME
     while sum(map(len, parts)) < wanted and (block := next(blocks, None)) is not None:
         parts.append(block)
     samples = np.concatenate(parts)
-    fresh = samples[len(rest.voice) * FRAME : wanted]
+    fresh = samples[len(rest.voice) * VAD_FRAME : wanted]
     voice = np.concatenate([rest.voice, detector(fresh)]) if len(fresh) else rest.voice
     return replace(rest, samples=samples, voice=voice)
 

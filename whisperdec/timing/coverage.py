@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from whisperdec.audio.windows import FRAME_SECONDS, SPEECH_ENDS, Window, frames, runs
+from whisperdec.audio.windows import SPEECH_ENDS, VAD_FRAME_SECONDS, Window, runs, vad_frames
 from whisperdec.timing.words import TimedWord
 
 LEFT_OUT_SPEECH = 1.0
@@ -16,7 +16,7 @@ LEFT_OUT_AT_A_CUT = 0.2
 LEFT_OUT_OF_TRANSLATION = 4.0
 """A translation moves and condenses whole clauses."""
 HINT = SPEECH_ENDS
-APART, HINT_MARGIN = frames(1.0), frames(0.5)
+APART, HINT_MARGIN = vad_frames(1.0), vad_frames(0.5)
 """How far from other hints and from words a hint lies, and how much is cut out with it."""
 
 
@@ -56,7 +56,7 @@ def _gaps(window: Window, words: Sequence[TimedWord]) -> Iterator[Window]:
     """The stretches between and around `words`, after the lead-in."""
     edges = [0.0, *(time for word in words for time in (word.start, word.end)), window.duration]
     for start, end in list(pairwise(edges))[::2]:
-        first = max(math.ceil(start / FRAME_SECONDS), window.lead)
-        stop = int(end / FRAME_SECONDS) if end < window.duration else len(window.voice)
-        if (stop - first) * FRAME_SECONDS >= LEFT_OUT_AT_A_CUT:
+        first = max(math.ceil(start / VAD_FRAME_SECONDS), window.lead)
+        stop = int(end / VAD_FRAME_SECONDS) if end < window.duration else len(window.voice)
+        if (stop - first) * VAD_FRAME_SECONDS >= LEFT_OUT_AT_A_CUT:
             yield window.part(first, stop)

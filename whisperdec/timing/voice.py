@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from whisperdec.audio.source import SAMPLE_RATE
-from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window
 from whisperdec.timing.path import Scores
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
-FRAME_SAMPLES = round(TIMESTAMP_STEP * SAMPLE_RATE)
+ENCODER_FRAME = round(TIMESTAMP_STEP * SAMPLE_RATE)
 RUMBLE_BINS = 4
 """The lowest mel bins, which hold more hum than speech."""
 NEARBY_FRAMES, AROUND_FRAMES = 25, 100
@@ -44,7 +44,7 @@ class Voice:
         level = 10 * power.sum(dim=0).view(-1, 2).amax(dim=1).log10().cpu()
         middles = (np.arange(frames) + 0.5) * TIMESTAMP_STEP
         voiced = np.interp(
-            middles, (np.arange(len(window.voice)) + 0.5) * FRAME_SECONDS, window.voice
+            middles, (np.arange(len(window.voice)) + 0.5) * VAD_FRAME_SECONDS, window.voice
         )
         nearby, around = (_loudest(level, reach) for reach in (NEARBY_FRAMES, AROUND_FRAMES))
         below = voiced * nearby + (1 - voiced) * around - level.numpy()
@@ -55,7 +55,7 @@ class Voice:
 
 
 def frame_count(window: Window) -> int:
-    return max(round(len(window.samples) / FRAME_SAMPLES), 1)
+    return max(round(len(window.samples) / ENCODER_FRAME), 1)
 
 
 def _loudest(level: Tensor, reach: int) -> Scores:

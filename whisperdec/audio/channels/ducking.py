@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from whisperdec.audio.channels.multichannel import in_context
 from whisperdec.audio.chunks import Samples
-from whisperdec.audio.vad import FRAME, Vad
+from whisperdec.audio.vad import VAD_FRAME, Vad
 
 # In the detector's frames of 32 ms.
 PHRASE = 8
@@ -36,7 +36,7 @@ def duck(blocks: Iterable[Samples]) -> Iterator[Samples]:
     blocks, copy = tee(blocks)
     for block, (measures, own) in zip(blocks, in_context(_measures(copy)), strict=True):
         gains = _gains(*measures)
-        times = (np.arange(gains.shape[1]) + 0.5 - own.start) * FRAME
+        times = (np.arange(gains.shape[1]) + 0.5 - own.start) * VAD_FRAME
         curves = [np.interp(np.arange(block.shape[1]), times, channel) for channel in gains]
         yield block * np.array(curves, np.float32)
 
@@ -47,8 +47,8 @@ def _measures(blocks: Iterable[Samples]) -> Iterator[Samples]:
     for block in blocks:
         detectors = detectors or [Vad() for _ in block]
         voice = [detector(channel) for detector, channel in zip(detectors, block, strict=True)]
-        frames = np.pad(block, [(0, 0), (0, -block.shape[1] % FRAME)])
-        yield np.stack([voice, frames.reshape(len(block), -1, FRAME).var(-1)])
+        frames = np.pad(block, [(0, 0), (0, -block.shape[1] % VAD_FRAME)])
+        yield np.stack([voice, frames.reshape(len(block), -1, VAD_FRAME).var(-1)])
 
 
 def _gains(voice: Samples, power: Samples) -> Samples:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
-from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window
 from whisperdec.decoding import stopping
 from whisperdec.decoding.request import Job
 from whisperdec.decoding.state import Stack
@@ -90,8 +90,8 @@ class Hypothesis:
         if self.settled_until <= LONGEST_KEPT or not cuts:
             return window, self
         _, count, word, after = max(cuts)
-        frame = int((word.end + after.start) / 2 / FRAME_SECONDS)
-        gone = frame * FRAME_SECONDS
+        frame = int((word.end + after.start) / 2 / VAD_FRAME_SECONDS)
+        gone = frame * VAD_FRAME_SECONDS
         kept, rest = (
             [replace(w, start=w.start - gone, end=w.end - gone) for w in words]
             for words in (self.confirmed[count:], self.open)

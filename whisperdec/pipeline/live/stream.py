@@ -13,8 +13,8 @@ import numpy as np
 
 from whisperdec.audio.feed import Feed
 from whisperdec.audio.presence import Detected, detected
-from whisperdec.audio.vad import FRAME, Vad
-from whisperdec.audio.windows import FRAME_SECONDS, Window, frames
+from whisperdec.audio.vad import VAD_FRAME, Vad
+from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window, vad_frames
 from whisperdec.caption import Caption, Turn
 from whisperdec.decoding.loop import Loop
 from whisperdec.decoding.request import Job, Work
@@ -36,10 +36,10 @@ OPTIONS = (
 )
 PAUSE = 1.0
 """Seconds without speech that end a turn."""
-SMALLEST_STEP, LARGEST_STEP = frames(0.16), frames(6.0)
+SMALLEST_STEP, LARGEST_STEP = vad_frames(0.16), vad_frames(6.0)
 """A step takes all that has come meanwhile, so a machine that falls behind takes bigger ones."""
-MARGIN = frames(0.4)
-SHORTEST_OTHER, LONGEST_OTHER = frames(2.0), frames(10.0)
+MARGIN = vad_frames(0.4)
+SHORTEST_OTHER, LONGEST_OTHER = vad_frames(2.0), vad_frames(10.0)
 """Sound between turns gets a hearing of its own in stretches of this length."""
 LONGEST_UNSETTLED, LONGEST_WINDOW = 8.0, 20.0
 SURE_LANGUAGE, ENOUGH_SPEECH = 0.9, 3.0
@@ -64,7 +64,7 @@ class Live:
 
     @property
     def has_work(self) -> bool:
-        return self.feed.waiting >= SMALLEST_STEP * FRAME
+        return self.feed.waiting >= SMALLEST_STEP * VAD_FRAME
 
     @property
     def time(self) -> float:
@@ -79,9 +79,9 @@ class Live:
         if flush:
             self.feed.flush()
         # What comes meanwhile is for the next call, so a flush ends where it was asked for.
-        left = self.feed.waiting if flush else self.feed.waiting // FRAME * FRAME
+        left = self.feed.waiting if flush else self.feed.waiting // VAD_FRAME * VAD_FRAME
         while left:
-            fresh = self.feed.take(min(left, LARGEST_STEP * FRAME))
+            fresh = self.feed.take(min(left, LARGEST_STEP * VAD_FRAME))
             left -= len(fresh)
             samples = np.concatenate([self._window.samples, fresh])
             voice = np.concatenate([self._window.voice, self._vad(fresh)])
@@ -95,7 +95,7 @@ class Live:
 
     def _follow_turns(self) -> Steps[None]:
         while True:
-            window, pause = self._window, max(frames(self.pause), 1)
+            window, pause = self._window, max(vad_frames(self.pause), 1)
             if self._turn:
                 if (start := _first_pause(window, pause)) is None:
                     return
@@ -107,7 +107,7 @@ class Live:
             if not window.has_speech:
                 return
             self._turn = Hypothesis()
-            yield Turn(window.clock(onset * FRAME_SECONDS), speaking=True)
+            yield Turn(window.clock(onset * VAD_FRAME_SECONDS), speaking=True)
 
     def _revise(self, before: Hypothesis) -> Steps[None]:
         window = self._window
@@ -128,7 +128,7 @@ class Live:
             yield from self._close(window.cut_after(turn.settled_until))
         elif (words := [*turn.confirmed, *turn.open]) and left_after(window, words):
             # The decoder takes its text for finished, so let it begin afresh.
-            yield from self._close(frames(words[-1].end) + 1)
+            yield from self._close(vad_frames(words[-1].end) + 1)
 
     def _close(self, cut: int, ends_turn: bool = False) -> Steps[None]:
         """Confirm all that is said before frame `cut`, and let go of that audio."""

@@ -27,7 +27,7 @@ from whisperdec.records import Skipped
 from whisperdec.tokenizer import SpecialTokens
 from whisperdec.transcript import Transcript
 
-FRAME_RATE = SAMPLE_RATE // mel.HOP
+MEL_FRAME_RATE = SAMPLE_RATE // mel.HOP
 FULL_SCALE = 2**15
 
 
@@ -46,8 +46,8 @@ class Reference:
         recording = _Spectrogram(samples, self.prompter.traits.config.mel_bins)
         frames = len(recording.samples) // mel.HOP
         for clip in self.options.clips:
-            start, end = (round(min(time * FRAME_RATE, frames)) for time in clip)
-            while (seek := max(round(latest().until * FRAME_RATE), start)) < end:
+            start, end = (round(min(time * MEL_FRAME_RATE, frames)) for time in clip)
+            while (seek := max(round(latest().until * MEL_FRAME_RATE), start)) < end:
                 yield partial(
                     self._job, recording, seek, min(mel.WINDOW_FRAMES, end - seek), latest()
                 )
@@ -71,7 +71,7 @@ class Reference:
         )
 
         def clock(frame: int) -> float:
-            return min((seek + frame) / FRAME_RATE, len(recording.samples) / SAMPLE_RATE)
+            return min((seek + frame) / MEL_FRAME_RATE, len(recording.samples) / SAMPLE_RATE)
 
         if silent:
             skipped = [Skipped(clock(0), clock(size), "no speech")]
@@ -146,7 +146,7 @@ def _split(tokens: list[int], size: int, special: SpecialTokens) -> tuple[list[_
     """A window's segments and how far to move on, in mel frames."""
 
     def frame(token: int) -> int:
-        return round(special.seconds(token) * FRAME_RATE)
+        return round(special.seconds(token) * MEL_FRAME_RATE)
 
     stamps = [token >= special.first_timestamp for token in tokens]
     cuts = [index for index, pair in enumerate(pairwise(stamps), start=1) if all(pair)]

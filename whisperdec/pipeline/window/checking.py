@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 
 from whisperdec.audio.presence import Detected, detected
-from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window
 from whisperdec.decoding import stopping
 from whisperdec.decoding.request import Job
 from whisperdec.pipeline.window.attempts import Attempts
@@ -91,7 +91,7 @@ def words_of(
 
 def own_words(words: Sequence[TimedWord], window: Window) -> list[TimedWord]:
     """The words that lie mostly after the window's lead-in."""
-    return [word for word in words if word.start + word.end > 2 * window.lead * FRAME_SECONDS]
+    return [word for word in words if word.start + word.end > 2 * window.lead * VAD_FRAME_SECONDS]
 
 
 def skipped_span(window: Window, reason: str, text: str = "") -> Skipped:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from whisperdec.audio.presence import Detected, detected
-from whisperdec.audio.windows import FRAME_SECONDS, Window
+from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window
 from whisperdec.decoding.request import Job
 from whisperdec.pipeline.window.attempts import Attempts
 from whisperdec.pipeline.window.checking import (
@@ -134,7 +134,7 @@ class WindowDecoder:
             words = yield from self.aligner(words, encoded, language)
         probabilities = yield from encoded.probabilities()
         template = checked.attempt.segment(language, int(window.start * 100), probabilities)
-        seam, own = window.lead * FRAME_SECONDS, own_words(words, window)
+        seam, own = window.lead * VAD_FRAME_SECONDS, own_words(words, window)
         before = [replace(word, end=min(word.end, seam)) for word in words[: len(words) - len(own)]]
         after = [replace(word, start=max(word.start, seam)) for word in own]
         stamp = self.prompter.special.first_timestamp

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from whisperdec.audio.mel import excerpt, window_mel
 from whisperdec.audio.pauses import audible
-from whisperdec.audio.vad import FRAME
+from whisperdec.audio.vad import VAD_FRAME
 from whisperdec.audio.windows import Window
 from whisperdec.decoding.passes import CacheAudio
 from whisperdec.decoding.request import Job
@@ -24,7 +24,7 @@ from whisperdec.pipeline.window.encoder_cache import NO_CACHE, EncoderCache
 from whisperdec.pipeline.window.probabilities import Probabilities
 from whisperdec.pipeline.window.prompting import Prompter
 from whisperdec.timing.attention import Align, Attention
-from whisperdec.timing.voice import FRAME_SAMPLES, Voice, frame_count
+from whisperdec.timing.voice import ENCODER_FRAME, Voice, frame_count
 from whisperdec.timing.words import TimedWord, time_words
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
@@ -37,8 +37,10 @@ class EncodedWindow:
 
     def __init__(self, window: Window, prompter: Prompter, cache: EncoderCache) -> None:
         self.window, self.prompter, self._cache = window, prompter, cache
-        middles = (np.arange(frame_count(window)) + 0.5) * FRAME_SAMPLES
-        self._kept = np.flatnonzero(audible(window).take(middles.astype(int) // FRAME, mode="clip"))
+        middles = (np.arange(frame_count(window)) + 0.5) * ENCODER_FRAME
+        self._kept = np.flatnonzero(
+            audible(window).take(middles.astype(int) // VAD_FRAME, mode="clip")
+        )
         """The 20 ms frames that are encoded. The model's clock counts only these."""
         merge = prompter.options.bundle.merges_frames
         self._reduction = safe_reduction(prompter.traits.config, len(self._kept), merge)

@@ -9,15 +9,15 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from whisperdec.audio.presence import Detected, detected
-from whisperdec.audio.windows import LONGEST, Window, frames
+from whisperdec.audio.windows import LONGEST, Window, vad_frames
 from whisperdec.pipeline.window.probabilities import Probabilities
 
 ENOUGH_SPEECH = 8.0
 """Seconds from which a language can be told."""
 MOST_WINDOWS_AHEAD = 12
 
-SWITCH_PAUSE = frames(0.3)
-SHORTEST_STRETCH = frames(1.0)
+SWITCH_PAUSE = vad_frames(0.3)
+SHORTEST_STRETCH = vad_frames(1.0)
 SWITCH_COST = 6.0
 """In log-probability times seconds of speech, so that a short stretch needs strong evidence."""
 
