@@ -1,4 +1,4 @@
-"""Other libraries' logits processors, as processors of ours."""
+"""Adapters for the logits processors of other libraries."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from whisperdec.decoding.state import NO_TOKEN, State
 class FromTransformers:
     """Runs a transformers `LogitsProcessor`, or a list of them.
 
-    Those expect rows of equal length, so each of ours goes alone. Its `input_ids` are
+    Those expect rows of equal length, so each row is passed on its own. Its `input_ids` are
     start-of-transcript and then the tokens sampled so far.
     """
 

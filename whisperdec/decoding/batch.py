@@ -1,4 +1,4 @@
-"""The step itself: network, processors, sampler and stop test, over searches that are alike."""
+"""One batched decoding step: network, processors, sampler and stop test."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -14,8 +14,8 @@ from whisperdec.decoding.state import State, left_padded
 from whisperdec.model.backend import Slots
 
 
-class _Cursor(NamedTuple):
-    """What a step changes, with a row for each lane."""
+class _StepState(NamedTuple):
+    """The tensors that each step updates, with a row for each lane."""
 
     tokens: Tensor
     logprobs: Tensor
@@ -24,7 +24,7 @@ class _Cursor(NamedTuple):
     live: Tensor
 
 
-class _Setting(NamedTuple):
+class _StepInputs(NamedTuple):
     slots: Tensor
     limits: Tensor
     audio_end: Tensor
@@ -32,7 +32,7 @@ class _Setting(NamedTuple):
 
 
 def kind(search: Search) -> Hashable:
-    """Searches of one kind can take a step together."""
+    """A key that is equal for searches that can share a batch."""
     request = search.request
     # A mix of drawn and greedy rows would need a graph for each proportion.
     drawn = search.slot.cache.runner.fixed_shapes and request.sampling.temperature > 0
@@ -51,14 +51,14 @@ class Batch:
         def column(values: Sequence[float]) -> Tensor:
             return torch.tensor(values, device=device)
 
-        self._rows = Slots.of([search.slot.index for search in padded], device)
-        self._setting = _Setting(
-            self._rows.slots,
+        self._slots = Slots.of([search.slot.index for search in padded], device)
+        self._setting = _StepInputs(
+            self._slots.slots,
             column([request.limit for request, _, _ in rows]),
             column([float(request.audio_end) for request, _, _ in rows]),
             column([float(request.speech_end) for request, _, _ in rows]),
         )
-        self._cursor = _Cursor(
+        self._cursor = _StepState(
             column([(lane.tokens or request.prompt)[-1] for request, _, lane in rows]),
             torch.zeros(len(rows), device=device),
             column([len(r.prompt) + min(len(lane.tokens), r.limit - 1) - 1 for r, _, lane in rows]),
@@ -75,28 +75,30 @@ class Batch:
         else:
             cursors = [self._cursor]
             for _ in range(self._network.pacing.burst if self._request.stack.built_in else 1):
-                cursors.append(_Cursor(*self._run(self._step, cursors[-1])))
+                cursors.append(_StepState(*self._run(self._step, cursors[-1])))
             tokens, logprobs = (torch.stack([c[part] for c in cursors[1:]], 1) for part in (0, 1))
-        offers = map(zip, tokens.tolist(), logprobs.tolist())
+        proposals = map(zip, tokens.tolist(), logprobs.tolist())
         taken = (
-            search.take([list(next(offers)) for _ in search.lanes]) for search in self.searches
+            search.take([list(next(proposals)) for _ in search.lanes]) for search in self.searches
         )
         self._cache.copy_self_caches([copy for copies in taken for copy in copies])
 
-    def _step(self, cursor: _Cursor, setting: _Setting, sampler: Sampler) -> _Cursor:
+    def _step(self, cursor: _StepState, setting: _StepInputs, sampler: Sampler) -> _StepState:
         logits, state = self._processed(cursor, setting)
         tokens, logprobs = sampler(logits, state.length, fallback=state.special.eot)
         live = cursor.live & (tokens != state.special.eot) & (state.length + 1 < setting.limits)
-        # A row that has stopped marks time until its tokens are read back.
+        # A row that has stopped stays as it is until its tokens are read back.
         history = torch.where(live[:, None], state.after(tokens).tokens, cursor.history)
-        return _Cursor(tokens, logprobs, cursor.positions + live, history, live)
+        return _StepState(tokens, logprobs, cursor.positions + live, history, live)
 
-    def _alternatives(self, cursor: _Cursor, setting: _Setting, _: Sampler) -> Sequence[Tensor]:
+    def _alternatives(
+        self, cursor: _StepState, setting: _StepInputs, _: Sampler
+    ) -> Sequence[Tensor]:
         logits, state = self._processed(cursor, setting)
         # One more than the beams, since one of them may be end-of-text.
         return likeliest(logits, self._request.width.count + 1, fallback=state.special.eot)
 
-    def _processed(self, cursor: _Cursor, setting: _Setting) -> tuple[Tensor, State]:
+    def _processed(self, cursor: _StepState, setting: _StepInputs) -> tuple[Tensor, State]:
         stack, inputs = self._request.stack, (cursor.tokens, cursor.positions, setting.slots)
         # A user's processor may do anything, so then only the network is replayed.
         (logits,) = (
@@ -108,12 +110,14 @@ class Batch:
         return stack(logits, state), state
 
     def _logits(self, tokens: Tensor, positions: Tensor, slots: Tensor) -> list[Tensor]:
-        rows = Slots(slots, self._rows.span)
+        rows = Slots(slots, self._slots.span)
         hidden = self._network.decode(tokens[:, None], positions, self._cache, rows)
         return [self._network.logits(hidden[:, 0])]
 
     def _run(
-        self, step: Callable[[_Cursor, _Setting, Sampler], Sequence[Tensor]], cursor: _Cursor
+        self,
+        step: Callable[[_StepState, _StepInputs, Sampler], Sequence[Tensor]],
+        cursor: _StepState,
     ) -> Sequence[Tensor]:
         if not self._request.stack.built_in:
             return step(cursor, self._setting, self._sampler)

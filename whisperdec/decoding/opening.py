@@ -1,4 +1,4 @@
-"""How a sequence begins: its prompt, its forced tokens and its draft, all in one pass."""
+"""The start of a sequence: its prompt, forced tokens and draft, from a single prefill."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -12,16 +12,16 @@ from whisperdec.decoding.state import State
 
 
 def draft_of(request: Decode) -> Sequence[int]:
-    """The part of its draft that can be checked. Only greedy decoding can use one."""
+    """The part of the request's draft that can be verified. Empty unless decoding is greedy."""
     greedy = not request.uses_beams and not request.sampling.temperature
     return request.draft[: request.limit - len(request.forced) - 1] if greedy else ()
 
 
 def opening(request: Decode, prefilled: Prefilled, slot: Slot) -> Result:
-    """The forced tokens, and as much of the draft as the steps would have chosen."""
+    """The forced tokens, then as much of the draft as step-by-step decoding would have chosen."""
     result = Result(list(request.forced), [0.0] * len(request.forced))
     choices = _choices(request, draft := draft_of(request), prefilled, slot)
-    # The first token that differs is kept too: it was chosen after tokens that all hold.
+    # The first token that differs is kept too: all tokens before it were verified.
     for guess, (token, logprob) in zip(draft, choices, strict=False):
         result.add(token, logprob, request)
         if token != guess:
@@ -32,7 +32,7 @@ def opening(request: Decode, prefilled: Prefilled, slot: Slot) -> Result:
 def steps(
     request: Decode, tokens: Sequence[int], prefilled: Prefilled, slot: Slot
 ) -> Iterator[tuple[Tensor, State]]:
-    """Logits and states as the loop would meet them: for each of `tokens`, and one more."""
+    """Yield in chunks the logits and states that precede each of `tokens`, and follow the last."""
     histories = ([*request.forced, *tokens[:count]] for count in range(len(tokens) + 1))
     ends, special = (request.audio_end, request.speech_end), request.stack.special
     for logits in slot.logits(prefilled):

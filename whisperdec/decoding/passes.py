@@ -18,7 +18,7 @@ class Pass(ABC):
 
     @property
     def kind(self) -> Hashable:
-        """Requests of one kind can share a batch."""
+        """A key that is equal for requests that can share a batch."""
         return type(self)
 
     @classmethod
@@ -27,7 +27,7 @@ class Pass(ABC):
         """The network's output for each request of a batch."""
 
     def answer(self, output: Any, slot: Slot) -> Any:
-        """What the job is sent. An error in here fails that job alone."""
+        """Turn one output into what the job is sent. An error here fails that job alone."""
         return output
 
 
@@ -59,7 +59,7 @@ class CacheAudio(Pass):
 
 @dataclass(frozen=True)
 class Prefill(Pass):
-    """Run the decoder over known tokens. The answer is `Prefilled`, from the prompt's last on."""
+    """Run the decoder over known tokens. The answer is `Prefilled`, from the last prompt token."""
 
     prompt: Sequence[int]
     tokens: Sequence[int] = ()

@@ -26,14 +26,14 @@ FOREIGN = 0x2545F4914F6CDD1D
 """The hash of any token that is part of no phrase."""
 
 MOST_TOKENS = 24
-"""How far back a phrase's beginning is sought."""
+"""How many tokens back a phrase's beginning is looked for."""
 LONGEST_TOKEN = 33
-"""In bytes, of those that hold words."""
+"""The length in bytes of the longest token that holds a word."""
 
 TELLING_BYTES = 5
-"""With its space. Less of a hotword than this begins too many other words to be favoured."""
+"""Bytes of a hotword, with its space, before the boost starts. Fewer begin too many other words."""
 FIRST_SHARE, LATER_SHARE = 0.2, 0.5
-"""Of the boost, for the token that gets that far and for each one after it."""
+"""Shares of the boost: for the token that reaches `TELLING_BYTES`, and for each one after it."""
 JOINING_MARKS = ',.;:!?-"(—“'
 """A model that may not write a word tries it without its space, after one of these."""
 
@@ -135,7 +135,7 @@ def _extended(hash: int, byte: int) -> int:
 
 @lru_cache(maxsize=2**14)
 def _hash_and_shift(piece: bytes) -> tuple[int, int]:
-    """The second is what a piece multiplies the hash of the text before it by."""
+    """The hash of `piece`, and the factor by which appending it multiplies an earlier hash."""
     return reduce(_extended, piece, 0), pow(BASE, len(piece), MODULUS)
 
 

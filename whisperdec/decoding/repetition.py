@@ -10,7 +10,7 @@ from whisperdec.decoding.state import NO_TOKEN, State
 
 @dataclass(frozen=True)
 class RepeatPenalty:
-    """Positive logits of the last few text tokens are divided by `penalty`, others multiplied."""
+    """Penalises the `last` text tokens: divides positive logits by `penalty`, multiplies others."""
 
     penalty: float
     last: int
@@ -26,7 +26,7 @@ class RepeatPenalty:
 
 @dataclass(frozen=True)
 class NoRepeatedNgrams:
-    """No run of `size` text tokens comes twice."""
+    """Bans any token that would repeat an n-gram of `size` text tokens."""
 
     size: int
 

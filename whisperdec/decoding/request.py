@@ -12,7 +12,7 @@ from whisperdec.decoding.stopping import END_OF_TEXT, TOKEN_LIMIT, Failure, Stop
 
 @dataclass(frozen=True)
 class Width:
-    """How many sequences are tried at once: beams at temperature zero, or else draws."""
+    """How many sequences are decoded at once: beams at temperature zero, otherwise samples."""
 
     count: int = 1
     patience: float = 1.0
@@ -33,7 +33,7 @@ class Decode:
     forced: Sequence[int] = ()
     """Tokens that the result begins with, and that processors see as sampled."""
     draft: Sequence[int] = ()
-    """A guess at the tokens that follow, checked in one pass. It only saves time."""
+    """A guess at the next tokens, verified in one pass as in speculative decoding."""
     offset: float = 0.0
     """Seconds of the recording before the window."""
     audio_end: float = 30.0
@@ -47,9 +47,9 @@ class Decode:
 @dataclass
 class Result:
     tokens: list[int] = field(default_factory=list)
-    """Without the prompt and without end-of-text."""
+    """The generated ids, without the prompt and end-of-text."""
     logprobs: list[float] = field(default_factory=list)
-    """Of each token, and then of end-of-text if that came."""
+    """One for each token, and one more for end-of-text if it was generated."""
     stop_reason: str | None = None
 
     @property
@@ -64,7 +64,7 @@ class Result:
         return Result(self.tokens.copy(), self.logprobs.copy(), self.stop_reason)
 
     def add(self, token: int, logprob: float, request: Decode) -> None:
-        """Take one more token, unless the sequence has stopped."""
+        """Append a token and apply the stop rules. Does nothing once the sequence has stopped."""
         if self.stop_reason:
             return
         self.logprobs.append(logprob)
@@ -96,4 +96,4 @@ class Wait:
 
     futures: Sequence[Future[Any]]
     keep_slot: bool = True
-    """A job that waits for later ones must give up its slot, and the audio in it."""
+    """False frees the slot and its cached audio, as a job that waits for later jobs must."""

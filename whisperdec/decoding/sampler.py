@@ -1,4 +1,4 @@
-"""Choosing each row's next token: the likeliest, or a draw."""
+"""Choosing each row's next token, greedily or by sampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Sampling:
 
 
 class Sampler(NamedTuple):
-    """Serves one batch. A row's draws depend on its seed and step, never on the other rows."""
+    """Samples for one batch. A row's draws depend on its seed and step, never on other rows."""
 
     drawn: Tensor
     """The rows that are not greedy. The other fields have a row for each of these."""
@@ -94,7 +94,7 @@ def likeliest(logits: Tensor, count: int, fallback: int) -> tuple[Tensor, Tensor
 
 
 def logprobs_at(logits: Tensor, tokens: Tensor) -> Tensor:
-    """On a CPU this takes a few rows at a time, so that the temporaries stay in its cache."""
+    """The log-probabilities of `tokens`. On a CPU, a few rows at a time stay within its cache."""
     rows = ROWS_IN_CACHE if logits.is_cpu else len(logits)
     pairs = zip(logits.split(rows), tokens.split(rows), strict=True)
     return torch.cat([part.log_softmax(dim=1).gather(1, ids) for part, ids in pairs])

@@ -1,4 +1,4 @@
-"""The sequences that one request has under way, one in each lane of its slot, and which wins."""
+"""Greedy, best-of-n and beam search. Each of a request's sequences has a lane of its slot."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,15 +10,15 @@ from whisperdec.decoding.request import Decode, Result
 from whisperdec.decoding.slot import Prefilled, Slot
 from whisperdec.decoding.stopping import TOKEN_LIMIT
 
-Offer = tuple[int, float]
+Candidate = tuple[int, float]
 """A token and its log-probability."""
 Copy = tuple[int, int, int]
-"""One position of a past, for `Cache.copy_pasts`."""
+"""One position of a self-attention KV cache, for `Cache.copy_self_caches`."""
 _VACANT = "vacant"
 
 
 class Search:
-    """Sequences that go their own ways: one greedy, or the best of several drawn."""
+    """Decodes independent sequences: one greedily, or several by sampling to keep the best."""
 
     def __init__(self, request: Decode, first: Result, slot: Slot) -> None:
         self.request, self.slot = request, slot
@@ -33,9 +33,9 @@ class Search:
     def result(self) -> Result | None:
         return self._best(self.lanes) if all(lane.stop_reason for lane in self.lanes) else None
 
-    def take(self, offers: Sequence[Sequence[Offer]]) -> list[Copy]:
-        """Go on with each lane's next few tokens. Gives what to copy between the lanes' pasts."""
-        for lane, own in zip(self.lanes, offers, strict=True):
+    def take(self, proposals: Sequence[Sequence[Candidate]]) -> list[Copy]:
+        """Append each lane's new tokens. Returns the KV cache copies to make between lanes."""
+        for lane, own in zip(self.lanes, proposals, strict=True):
             for token, logprob in own:
                 lane.add(token, logprob, self.request)
         return []
@@ -72,9 +72,9 @@ class BeamSearch(Search):
         cut_off = [lane for lane in self.lanes if lane.stop_reason == TOKEN_LIMIT]
         return self._best([*self._ended, *cut_off][: max(len(self.lanes), self._wanted)])
 
-    def take(self, offers: Sequence[Sequence[Offer]]) -> list[Copy]:
-        """Choose among each lane's alternatives for its next token."""
-        children = self._survivors(offers)
+    def take(self, proposals: Sequence[Sequence[Candidate]]) -> list[Copy]:
+        """Keep the best of all lanes' candidates. Returns the KV cache copies that this needs."""
+        children = self._survivors(proposals)
         # A beam's first child stays in its lane, and the others take those of beams that fell out.
         spare = [lane for lane in range(len(self.lanes)) if lane not in dict(children)]
         lanes: dict[int, Result] = {}
@@ -93,11 +93,11 @@ class BeamSearch(Search):
         self.lanes = [lanes.get(lane, before) for lane, before in enumerate(self.lanes)]
         return copies
 
-    def _survivors(self, offers: Sequence[Sequence[Offer]]) -> list[tuple[int, Result]]:
+    def _survivors(self, proposals: Sequence[Sequence[Candidate]]) -> list[tuple[int, Result]]:
         """The next beams, each with its parent's lane. Those that end on the way are set aside."""
         candidates = [
             (total + logprob, parent, token, logprob)
-            for parent, (lane, own) in enumerate(zip(self.lanes, offers, strict=True))
+            for parent, (lane, own) in enumerate(zip(self.lanes, proposals, strict=True))
             if not lane.stop_reason
             for total in [sum(lane.logprobs)]
             for token, logprob in own
@@ -117,7 +117,7 @@ class BeamSearch(Search):
 
 
 class Begin(Prefill):
-    """The first pass of a `Decode`. The answer is the search that takes its steps."""
+    """The prefill of a `Decode`. The answer is the `Search` that carries on from it."""
 
     def __init__(self, request: Decode) -> None:
         super().__init__([*request.prompt, *request.forced], draft_of(request))

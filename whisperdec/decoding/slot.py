@@ -1,4 +1,4 @@
-"""One place in the decoder's batch, and running known tokens through some of them."""
+"""A slot, which is one job's share of the KV caches, and batched prefill into slots."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Prefilled(NamedTuple):
 
     hidden: Tensor
     queries: list[Tensor]
-    """Of each layer's cross-attention."""
+    """The cross-attention queries of each layer."""
 
     def since(self, position: int) -> "Prefilled":
         return Prefilled(self.hidden[position:], [layer[position:] for layer in self.queries])
@@ -34,11 +34,11 @@ class Slot:
     index: int
 
     def logits(self, prefilled: Prefilled) -> Iterator[Tensor]:
-        """Some rows at a time."""
+        """Yield the logits in chunks of `LOGITS_AT_ONCE` rows."""
         return map(self.network.logits, prefilled.hidden.split(LOGITS_AT_ONCE))
 
     def logprobs(self, prefilled: Prefilled, tokens: Sequence[int], among: int) -> list[float]:
-        """Of the token that each row leads to, among the ids below `among`."""
+        """The log-probability of each row's token, normalised over the ids below `among`."""
         wanted = torch.tensor(tokens, device=self.network.device)[:, None].split(LOGITS_AT_ONCE)
         pairs = zip(self.logits(prefilled), wanted, strict=True)
         return torch.cat([logprobs_at(each[:, :among], ids) for each, ids in pairs])[:, 0].tolist()

@@ -1,4 +1,4 @@
-"""The processors and the stop rules that a set of options stands for."""
+"""Building the logits processors and the stop rules from a set of options."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -21,17 +21,20 @@ _shared_stack = lru_cache(maxsize=16)(Stack)
 def build_stack(
     options: Options, tokenizer: Tokenizer, timed: bool = True, symbols: Sequence[int] | None = None
 ) -> Stack:
-    """Unless `timed`, the timestamp rules are left out. `symbols` replace the usual banned ones."""
+    """The processors for `options`, with the timestamp rules only if `timed`.
+
+    `symbols` replace the non-speech tokens that are usually suppressed.
+    """
     special = tokenizer.special
     if options.stack is not None:
         return Stack(special, tuple(options.stack))
     prompt_only = special.sot, special.translate, special.transcribe, special.start_of_prev
     symbols = tokenizer.symbol_tokens if symbols is None else symbols
-    unspoken = *prompt_only, special.start_of_lm, special.no_speech, *symbols
+    non_speech = *prompt_only, special.start_of_lm, special.no_speech, *symbols
     suppressed = checked_ids("suppress_tokens", options.suppress_tokens, tokenizer)
     processors: tuple[Processor, ...] = (
         suppression.SuppressBlank(tokenizer.blank),
-        suppression.SuppressTokens((*unspoken, *suppressed)),
+        suppression.SuppressTokens((*non_speech, *suppressed)),
         *_steering(options, tokenizer),
         *options.processors,
         *(_timestamp_rules(options) if timed else ()),

@@ -17,7 +17,10 @@ NO_TOKEN = -1
 
 @dataclass(frozen=True)
 class State:
-    """Each row is one window of some recording. Rows come and go between steps."""
+    """The decoding state that processors see, with a row for each sequence in the batch.
+
+    Rows may belong to different recordings, and come and go between steps.
+    """
 
     special: SpecialTokens
     tokens: Tensor
@@ -66,18 +69,18 @@ class State:
 
     @cached_property
     def just_closed(self) -> Tensor:
-        """The last token is a timestamp that ends some text."""
+        """For each row, whether the last token is a timestamp that closes a segment."""
         before = self.tokens[:, -2]
         return self.after_timestamp & (before != NO_TOKEN) & (before < self.special.first_timestamp)
 
     @cached_property
     def just_opened(self) -> Tensor:
-        """The last token is a timestamp that text is to follow."""
+        """For each row, whether the last token is a timestamp that opens a segment."""
         return self.after_timestamp & ~self.just_closed
 
     @cached_property
     def latest_timestamp(self) -> Tensor:
-        """In steps of 20 ms, or -1 if there is none yet."""
+        """Each row's latest timestamp in steps of 20 ms, or -1 if there is none yet."""
         return (self.tokens.amax(dim=1) - self.special.first_timestamp).clamp(min=-1)
 
 
@@ -92,7 +95,7 @@ class Stack:
     special: SpecialTokens
     processors: Sequence[Processor]
     built_in: bool = False
-    """They are all our own, which never wait for the device and so can run within a graph."""
+    """Whether all are built in. Those never wait for the device, so can run in a CUDA graph."""
 
     def __call__(self, logits: Tensor, state: State) -> Tensor:
         for processor in self.processors:
@@ -102,7 +105,7 @@ class Stack:
 
 
 def left_padded(histories: Sequence[Sequence[int]], device: torch.device | None) -> Tensor:
-    """Always equally wide, so that a step's shapes never change."""
+    """The histories as one tensor of fixed width, so that a step's shapes never change."""
     tokens = np.full((len(histories), TEXT_POSITIONS), NO_TOKEN)
     for row, history in zip(tokens, histories, strict=True):
         row[TEXT_POSITIONS - len(history) :] = history

@@ -39,7 +39,7 @@ class Repetition:
 
     eot: int
     known: int = 0
-    """Tokens at the start that were really spoken, however they repeat."""
+    """How many tokens at the start are known to be speech, and are exempt however they repeat."""
     shortest: int = LOOP_TOKENS
 
     def __call__(self, tokens: Sequence[int]) -> str | None:

@@ -12,7 +12,7 @@ from whisperdec.decoding.tables import Tables
 
 @dataclass(frozen=True)
 class SuppressBlank:
-    """A window does not open with a bare space, whose id is `blank`, or end at once."""
+    """Bans end-of-text and a bare space, whose id is `blank`, as the first token."""
 
     blank: int
 
@@ -24,7 +24,7 @@ class SuppressBlank:
 
 @dataclass(frozen=True)
 class SuppressTokens(Tables):
-    """The given ids are never chosen."""
+    """Bans the given ids at every step."""
 
     tokens: Iterable[int]
 
@@ -52,6 +52,6 @@ class LogitBias(Tables):
 
 
 def never_ends(logits: Tensor, state: State) -> Tensor:
-    """No end-of-text, so that only a stop rule or the token limit ends a row."""
+    """Ban end-of-text, so that only a stop rule or the token limit ends a row."""
     logits[:, state.special.eot].fill_(-torch.inf)
     return logits

@@ -1,4 +1,4 @@
-"""Look-up tables for a processor that is otherwise a plain, comparable value."""
+"""A base class that gives a frozen, comparable processor its look-up tensors on each device."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -10,10 +10,10 @@ from torch import Tensor
 class Tables(ABC):
     @abstractmethod
     def build(self) -> list[Tensor]:
-        """The tables, on the CPU."""
+        """Build the tables, on the CPU."""
 
     def on(self, device: torch.device) -> list[Tensor]:
-        """Built on first use and then kept, since a graph holds their addresses."""
+        """The tables on `device`. They are kept once built, since a graph holds their addresses."""
         if device not in self._built:
             self._built[device] = [table.to(device) for table in self.build()]
         return self._built[device]

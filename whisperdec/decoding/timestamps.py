@@ -13,7 +13,7 @@ UNFINISHED_SPEECH = 0.5
 
 
 def timestamps_are_on(logits: Tensor, state: State) -> Tensor:
-    """Never `<|notimestamps|>`."""
+    """Ban `<|notimestamps|>`."""
     logits[:, state.special.no_timestamps].fill_(-torch.inf)
     return logits
 
@@ -31,14 +31,14 @@ class StartsWithTimestamp:
 
 
 def timestamps_come_in_pairs(logits: Tensor, state: State) -> Tensor:
-    """Text follows an opening timestamp, and no text follows a closing one."""
+    """Ban timestamps after an opening timestamp, and text after a closing one."""
     ban(logits[:, state.special.first_timestamp :], state.just_opened)
     ban(logits[:, : state.special.eot], state.just_closed)
     return logits
 
 
 def timestamps_never_go_back(logits: Tensor, state: State) -> Tensor:
-    """A segment may open where the last one closed, and closes later than it opened."""
+    """Keep time moving: a segment may open where the last closed, and closes after it opens."""
     timestamps, steps = _timestamps(logits, state)
     earliest = state.latest_timestamp + ~state.just_closed
     timestamps.masked_fill_(steps < earliest[:, None], -torch.inf)
@@ -46,7 +46,7 @@ def timestamps_never_go_back(logits: Tensor, state: State) -> Tensor:
 
 
 def timestamps_stay_within_audio(logits: Tensor, state: State) -> Tensor:
-    """No timestamp points into the padding.
+    """Ban timestamps that point into the padding.
 
     The last real one takes over their probability. The model often means "at the end" by a time
     just past it, and with that choice merely banned it would go on and invent text.
@@ -60,7 +60,7 @@ def timestamps_stay_within_audio(logits: Tensor, state: State) -> Tensor:
 
 
 def speech_is_finished(logits: Tensor, state: State) -> Tensor:
-    """A window does not end on a timestamp while speech remains.
+    """Ban end-of-text after a timestamp while speech remains.
 
     Whisper tends to stop a sentence early, expecting to be called again from there.
     """
@@ -71,7 +71,7 @@ def speech_is_finished(logits: Tensor, state: State) -> Tensor:
 
 
 def likely_timestamp_wins(logits: Tensor, state: State) -> Tensor:
-    """A timestamp is forced when all of them together are likelier than any other token."""
+    """Force a timestamp when all of them together are likelier than any other token."""
     first = state.special.first_timestamp
     others, timestamps = logits[:, :first], logits[:, first:]
     ban(others, timestamps.logsumexp(dim=1) > others.amax(dim=1))
