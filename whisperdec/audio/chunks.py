@@ -50,7 +50,7 @@ class Reader(Protocol):
 
     @property
     def duration(self) -> float | None:
-        """Seconds, as the header claims. Ask before reading."""
+        """The length in seconds, as the header claims it. Ask before reading."""
 
     def chunks(self) -> Iterator[Chunk]: ...
 
@@ -73,7 +73,7 @@ def check_scale(peak: float) -> None:
 
 
 def peak_of(samples: Samples) -> float:
-    """NaN if any sample is. Unlike `abs`, this makes no copy."""
+    """The largest amplitude, or NaN if any sample is NaN. Unlike `abs`, this makes no copy."""
     return float(np.maximum(samples.max(initial=0), -samples.min(initial=0)))
 
 

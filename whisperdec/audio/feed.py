@@ -24,7 +24,7 @@ class Feed:
         """Samples that have come and have not been taken."""
 
     def put(self, piece: "bytes | Array") -> None:
-        """An array, or mono 16-bit little-endian PCM that may be cut anywhere."""
+        """Add an array, or mono 16-bit little-endian PCM that may be cut anywhere."""
         if isinstance(piece, bytes | bytearray | memoryview):
             data = self._odd_byte + bytes(piece)
             piece, self._odd_byte = (

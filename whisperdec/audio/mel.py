@@ -30,7 +30,7 @@ def excerpt(mel: Tensor, kept: Tensor) -> Tensor:
 
 
 def mel_power(samples: Tensor, bins: int) -> Tensor:
-    """[bins, one frame for each 10 ms]"""
+    """The mel power spectrum, [bins, mel frames], with a frame every 10 ms."""
     window = torch.hann_window(FFT_SIZE, device=samples.device)
     spectrum = torch.stft(samples, FFT_SIZE, HOP, window=window, return_complex=True)[:, :-1]
     return mel_filters(bins).to(samples.device) @ (spectrum.real**2 + spectrum.imag**2)

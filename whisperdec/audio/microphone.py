@@ -21,17 +21,17 @@ def microphone(
     except OSError as error:
         raise AudioError("the microphone needs the PortAudio library: install it") from error
 
-    heard = queue.SimpleQueue[bytes]()
+    captured = queue.SimpleQueue[bytes]()
 
     def keep(data: Any, count: int, time: Any, status: Any) -> None:
-        heard.put(bytes(data))
+        captured.put(bytes(data))
         if status.input_overflow:
             notify(OVERFLOW)
 
     def pieces() -> Iterator[bytes]:
-        while not stream.closed and (stream.active or not heard.empty()):
+        while not stream.closed and (stream.active or not captured.empty()):
             with suppress(queue.Empty):
-                yield heard.get(timeout=POLL)
+                yield captured.get(timeout=POLL)
         raise AudioError("the microphone has stopped")
 
     device = int(name) if name and name.isdecimal() else name

@@ -1,4 +1,4 @@
-"""Shortening the pauses in a window before the model hears it.
+"""Shortening the pauses in a window before it is encoded.
 
 Whisper takes a long pause for the end of a sentence, and invents words to finish the sentence.
 """
@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from whisperdec.audio.windows import SPEECH_ENDS, Window, runs, vad_frames
 
 KEPT = vad_frames(0.3)
-"""Of a pause, on each side."""
+"""VAD frames of a pause that are kept on each side."""
 ABOVE_NOISE_DB, BELOW_SPEECH_DB = 8.0, 40.0
 """Nothing is said in a frame that is this near the noise floor, or this far below the speech."""
 
 
 def audible(window: Window) -> NDArray[np.bool_]:
-    """For each of the detector's frames, whether the model should hear it."""
+    """For each VAD frame, whether to encode it."""
     kept = np.ones(len(window.voice), bool)
     if not window.has_speech:
         return kept

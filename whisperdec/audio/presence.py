@@ -8,7 +8,7 @@ from whisperdec.audio.windows import CERTAIN, VAD_FRAME_SECONDS, Window
 class Detected(IntEnum):
     NOTHING = 0
     PERHAPS = 1
-    """As much as it also hears in some music, and in animals."""
+    """A level that some music and animal sounds reach too."""
     A_WORD = 2
     SPEECH = 3
 

@@ -25,7 +25,7 @@ _PEAK_SAMPLES = SAMPLE_RATE // PEAK_RATE
 
 @dataclass(frozen=True)
 class Preview:
-    """Made from the samples that the model hears, and so on the transcript's clock."""
+    """An MP3 and a waveform, made from the model's input and so on the transcript's clock."""
 
     name: str
     """The file's name without its folders, which a shared page should not give away."""

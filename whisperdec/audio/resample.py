@@ -1,4 +1,4 @@
-"""The streaming resampler. It is FFmpeg's, so the samples are those that openai-whisper hears."""
+"""The streaming resampler. It is FFmpeg's, so the samples are those that openai-whisper gets."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

@@ -24,7 +24,7 @@ STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 
 
 class Vad:
-    """Follows one recording."""
+    """A voice activity detector for one recording, which keeps its state between calls."""
 
     def __init__(self, device: torch.device = CPU) -> None:
         self._device = device
@@ -33,7 +33,7 @@ class Vad:
 
     @torch.inference_mode()
     def __call__(self, samples: Floats) -> Floats:
-        """The probability of speech in each of the next frames. A partial one is filled out."""
+        """The probability of speech in each of the next frames. A partial one is zero-padded."""
         weights = _weights(self._device)
         padded = functional.pad(torch.from_numpy(samples), (0, -len(samples) % VAD_FRAME))
         stream = torch.cat([self._context, padded])

@@ -1,7 +1,7 @@
 """Cutting a recording into windows of at most 30 s, at its pauses.
 
-The windows cover the whole recording. Stretches in which the detector hears nobody become windows
-of their own, so that later stages can give them a second opinion.
+The windows cover the whole recording. Stretches in which the speech detector finds nobody become
+windows of their own, so that later stages can give them a second opinion.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,17 +23,17 @@ def vad_frames(seconds: float) -> int:
 
 
 SPEECH_STARTS, SPEECH_ENDS = 0.5, 0.35
-"""The detector's probabilities at which speech is taken to start, and to end."""
+"""The VAD probabilities at which speech is taken to start, and to end."""
 CERTAIN = 0.99
-"""A probability that it hardly ever gives to anything but speech."""
+"""A probability that the VAD hardly ever gives to anything but speech."""
 LONGEST = vad_frames(30.0)
 LONG_PAUSE, MARGIN = vad_frames(3.0), vad_frames(1.0)
 """A pause that ends a window, and how much of it is kept for sounds that the detector misses."""
 LONG_LOUD_PAUSE, LOUD_MARGIN = vad_frames(10.0), vad_frames(3.0)
-"""The same, unless it is `QUIETER_DB` below the speech: the detector hears song in snatches."""
+"""The same for a pause that is not `QUIETER_DB` below the speech: the VAD misses parts of song."""
 QUIETER_DB = 12.0
 LOOKAHEAD = LONGEST + LONG_PAUSE
-STEADY_DB = 3.0
+FLAT_DB = 3.0
 """Sound whose level varies less than this holds no words."""
 DEEP_PAUSE_DB = 40.0
 EARLIEST_CUT = vad_frames(15.0)
@@ -43,7 +43,7 @@ WORD_GAP = vad_frames(0.2)
 LATE_CUT_BONUS = 0.3
 """What a cut at the very end of the range gains over one at its start, in full pauses."""
 SHORTEST_LEAD, LONGEST_LEAD = vad_frames(1.2), vad_frames(2.5)
-"""How much of a window the next one hears again, unless a long pause parts them."""
+"""How much of a window the next one repeats as a lead-in, unless a long pause parts them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Window:
     """Samples of the recording before this window."""
     samples: Floats
     voice: Floats
-    """The probability of speech in each frame."""
+    """The probability of speech in each VAD frame. All of a window's frames are of this kind."""
     lead: int = 0
     """Frames at the start that are only context: their words belong to the window before."""
     overlapped: bool = False
@@ -60,7 +60,7 @@ class Window:
 
     @property
     def own(self) -> "Window":
-        """Without the lead-in."""
+        """The window without its lead-in."""
         return self.part(self.lead) if self.lead else self
 
     @property
@@ -83,7 +83,7 @@ class Window:
 
     @cached_property
     def level(self) -> Floats:
-        """Of each frame, in decibels."""
+        """The level of each VAD frame, in decibels."""
         rows = np.pad(self.samples, (0, -len(self.samples) % VAD_FRAME), "wrap").reshape(
             -1, VAD_FRAME
         )
@@ -91,8 +91,8 @@ class Window:
 
     @property
     def is_blank(self) -> bool:
-        """Silence, hiss or hum in which the detector hears nobody."""
-        return not self.has_speech and self.level.max() - np.median(self.level) < STEADY_DB
+        """Whether it is only silence, hiss or hum, in which the VAD finds no speech."""
+        return not self.has_speech and self.level.max() - np.median(self.level) < FLAT_DB
 
     @property
     def has_speech(self) -> bool:
@@ -117,7 +117,7 @@ class Window:
         return sample * 1000 // SAMPLE_RATE / 1000
 
     def part(self, start: int, stop: int | None = None) -> "Window":
-        """The window from one frame up to another."""
+        """The part of the window from one VAD frame up to another."""
         samples = self.samples[start * VAD_FRAME : None if stop is None else stop * VAD_FRAME]
         lead = max(self.lead - start, 0)
         return Window(self.offset + start * VAD_FRAME, samples, self.voice[start:stop], lead)
@@ -128,7 +128,7 @@ class Window:
         return Window(self.offset + taken, self.samples[taken:], self.voice[len(first.voice) :])
 
     def cut_after(self, seconds: float) -> int:
-        """The best frame to cut at, from halfway between a time and the end."""
+        """The best VAD frame to cut at, in the later half of the audio after `seconds`."""
         return _best_cut(self, (vad_frames(seconds) + len(self.voice)) // 2, len(self.voice))
 
     def halves(self) -> tuple["Window", "Window"]:
@@ -149,23 +149,23 @@ def cut_windows(
 
     With `overlap`, a window that may begin within a sentence has a lead-in.
     """
-    detector, source = Vad(device), iter(blocks)
+    vad, source = Vad(device), iter(blocks)
     rest = Window(offset, np.empty(0, np.float32), np.empty(0, np.float32))
-    while len((rest := _filled(rest, source, detector)).samples):
+    while len((rest := _filled(rest, source, vad)).samples):
         cut = _first_cut(ahead := rest.part(0, LOOKAHEAD))
         lead = _lead(ahead, cut) if overlap else 0
         yield replace(rest.part(0, cut), overlapped=bool(lead))
         rest = replace(rest.part(cut - lead), lead=lead)
 
 
-def _filled(rest: Window, blocks: Iterator[Floats], detector: Vad) -> Window:
+def _filled(rest: Window, blocks: Iterator[Floats], vad: Vad) -> Window:
     """Read on until the next cut can be chosen, in a way that block sizes do not affect."""
     parts, wanted = [rest.samples], LOOKAHEAD * VAD_FRAME
     while sum(map(len, parts)) < wanted and (block := next(blocks, None)) is not None:
         parts.append(block)
     samples = np.concatenate(parts)
     fresh = samples[len(rest.voice) * VAD_FRAME : wanted]
-    voice = np.concatenate([rest.voice, detector(fresh)]) if len(fresh) else rest.voice
+    voice = np.concatenate([rest.voice, vad(fresh)]) if len(fresh) else rest.voice
     return replace(rest, samples=samples, voice=voice)
 
 

@@ -14,7 +14,7 @@ from whisperdec.decoding.state import State, left_padded
 from whisperdec.model.backend import Slots
 
 
-class _StepState(NamedTuple):
+class _Cursor(NamedTuple):
     """The tensors that each step updates, with a row for each lane."""
 
     tokens: Tensor
@@ -24,7 +24,9 @@ class _StepState(NamedTuple):
     live: Tensor
 
 
-class _StepInputs(NamedTuple):
+class _Setting(NamedTuple):
+    """The tensors that stay the same from step to step."""
+
     slots: Tensor
     limits: Tensor
     audio_end: Tensor
@@ -52,13 +54,13 @@ class Batch:
             return torch.tensor(values, device=device)
 
         self._slots = Slots.of([search.slot.index for search in padded], device)
-        self._setting = _StepInputs(
+        self._setting = _Setting(
             self._slots.slots,
             column([request.limit for request, _, _ in rows]),
             column([float(request.audio_end) for request, _, _ in rows]),
             column([float(request.speech_end) for request, _, _ in rows]),
         )
-        self._cursor = _StepState(
+        self._cursor = _Cursor(
             column([(lane.tokens or request.prompt)[-1] for request, _, lane in rows]),
             torch.zeros(len(rows), device=device),
             column([len(r.prompt) + min(len(lane.tokens), r.limit - 1) - 1 for r, _, lane in rows]),
@@ -75,7 +77,7 @@ class Batch:
         else:
             cursors = [self._cursor]
             for _ in range(self._network.pacing.burst if self._request.stack.built_in else 1):
-                cursors.append(_StepState(*self._run(self._step, cursors[-1])))
+                cursors.append(_Cursor(*self._run(self._step, cursors[-1])))
             tokens, logprobs = (torch.stack([c[part] for c in cursors[1:]], 1) for part in (0, 1))
         proposals = map(zip, tokens.tolist(), logprobs.tolist())
         taken = (
@@ -83,22 +85,20 @@ class Batch:
         )
         self._cache.copy_self_caches([copy for copies in taken for copy in copies])
 
-    def _step(self, cursor: _StepState, setting: _StepInputs, sampler: Sampler) -> _StepState:
+    def _step(self, cursor: _Cursor, setting: _Setting, sampler: Sampler) -> _Cursor:
         logits, state = self._processed(cursor, setting)
         tokens, logprobs = sampler(logits, state.length, fallback=state.special.eot)
         live = cursor.live & (tokens != state.special.eot) & (state.length + 1 < setting.limits)
         # A row that has stopped stays as it is until its tokens are read back.
         history = torch.where(live[:, None], state.after(tokens).tokens, cursor.history)
-        return _StepState(tokens, logprobs, cursor.positions + live, history, live)
+        return _Cursor(tokens, logprobs, cursor.positions + live, history, live)
 
-    def _alternatives(
-        self, cursor: _StepState, setting: _StepInputs, _: Sampler
-    ) -> Sequence[Tensor]:
+    def _alternatives(self, cursor: _Cursor, setting: _Setting, _: Sampler) -> Sequence[Tensor]:
         logits, state = self._processed(cursor, setting)
         # One more than the beams, since one of them may be end-of-text.
         return likeliest(logits, self._request.width.count + 1, fallback=state.special.eot)
 
-    def _processed(self, cursor: _StepState, setting: _StepInputs) -> tuple[Tensor, State]:
+    def _processed(self, cursor: _Cursor, setting: _Setting) -> tuple[Tensor, State]:
         stack, inputs = self._request.stack, (cursor.tokens, cursor.positions, setting.slots)
         # A user's processor may do anything, so then only the network is replayed.
         (logits,) = (
@@ -116,8 +116,8 @@ class Batch:
 
     def _run(
         self,
-        step: Callable[[_StepState, _StepInputs, Sampler], Sequence[Tensor]],
-        cursor: _StepState,
+        step: Callable[[_Cursor, _Setting, Sampler], Sequence[Tensor]],
+        cursor: _Cursor,
     ) -> Sequence[Tensor]:
         if not self._request.stack.built_in:
             return step(cursor, self._setting, self._sampler)

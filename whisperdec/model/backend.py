@@ -26,7 +26,7 @@ class Slots(NamedTuple):
         return cls(torch.tensor(slots, device=device), slice(min(slots), max(slots) + 1))
 
     def lanes(self, held: int, used: int) -> "Slots":
-        """The first `used` pasts of each slot, where a slot has `held`."""
+        """The first `used` lanes of each slot, where a slot has `held`."""
         if held == 1:
             return self
         lanes = self.slots[:, None] * held + torch.arange(used, device=self.slots.device)
@@ -42,10 +42,10 @@ class AudioMask(NamedTuple):
 
 
 class Backend(Protocol):
-    """Activations are tensors of [rows, tokens, width]. Layers and caches are the back end's own.
+    """The operations that a back end supplies, on activations of [rows, tokens, width].
 
-    A *memory* holds the keys and values of encoder frames. A *past* holds those of decoded tokens,
-    and is always a tensor of [2, lanes, heads, positions, 64].
+    Layers and cross-attention KV caches have whatever layout the back end likes. A self-attention
+    KV cache is always a tensor of [2, lanes, heads, positions, 64].
     """
 
     device: torch.device
@@ -71,18 +71,18 @@ class Backend(Protocol):
     def new_cross_cache(self, slots: int, heads: int, capacity: int) -> Any: ...
 
     def store_cross(self, cross_cache: Any, slot: int, frames: Tensor) -> None:
-        """Keep the keys and values that are the last columns of `frames` [1, frames, columns]."""
+        """Cache the keys and values that are the last columns of `frames` [1, frames, columns]."""
 
     def keys(self, cross_cache: Any, slot: int, length: int) -> Tensor:
-        """Float32 [heads, length, 64]. Each head's keys may all be moved by one vector."""
+        """A slot's keys, as float32 [heads, length, 64]. Each head's may be offset by a vector."""
 
     def attend(self, queries: Tensor, cross_cache: Any, frames: AudioMask, rows: Slots) -> Tensor:
-        """Attend to a memory from the first columns of `queries`."""
+        """Cross-attention to each row's cached frames, from the first columns of `queries`."""
 
     def new_self_cache(self, lanes: int, heads: int) -> Tensor: ...
 
     def attend_causal(self, qkv: Tensor, self_cache: Tensor, starts: Tensor, rows: Slots) -> Tensor:
-        """Add tokens to each row's past from position `starts`, and attend to it causally."""
+        """Causal self-attention, after adding the tokens to each row's KV cache at `starts`."""
 
 
 class Layer(NamedTuple):
@@ -94,12 +94,12 @@ class Layer(NamedTuple):
 
 @dataclass
 class TorchBackend:
-    """Runs on any device, and is the oracle for the other back ends."""
+    """The plain torch back end. It runs on any device, and the others are tested against it."""
 
     device: torch.device
     dtype: torch.dtype
     head_width: int = HEAD_WIDTH
-    """Only `attend_self` can take another."""
+    """The width of a head. Only `attend_self` supports any but Whisper's."""
 
     def layer(self, weights: Weights, name: str) -> Layer:
         parts = {
@@ -172,7 +172,7 @@ class TorchBackend:
         return int(lengths.max())
 
     def _attend(self, queries: Tensor, cache: Tensor, mask: Tensor, rows: Slots) -> Tensor:
-        """Bring the queries to their slots, since gathering the slots would copy whole caches."""
+        """Attend with the queries moved to their slots, since gathering slots would copy caches."""
         keys, values = cache[:, rows.span]
         places = rows.slots - rows.span.start
         owners = places.new_zeros(len(keys))

@@ -26,7 +26,7 @@ class Config:
     vocab_size: int
     generation: GenerationConfig = field(default=GenerationConfig(), repr=False, kw_only=True)
     release: str | None = field(default=None, repr=False, kw_only=True)
-    """Such as "small", if the weights are known to be OpenAI's own."""
+    """The release's name, such as "small", if the weights are known to be OpenAI's own."""
 
     def __post_init__(self) -> None:
         if not all(type(size) is int and size > 0 for size in self.to_hub().values()):

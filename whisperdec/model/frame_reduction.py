@@ -17,7 +17,7 @@ from torch.nn import functional
 from whisperdec.model.config import AUDIO_POSITIONS, Config
 
 SHAPE_STEP, WORTH_FOLDING = 250, 1000
-"""Frames. Past the second, attention without a bias is likely to gain more than folding does."""
+"""Frames between fixed shapes, and from which unbiased attention likely gains more than folding."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FrameReduction:
         return x.index_select(1, kept), counts[kept]
 
     def in_fixed_shape(self, audio_frames: int) -> tuple[int, "FrameReduction"]:
-        """One of a few fixed shapes, none with fewer frames, for an encoder that is replayed."""
+        """Round up to one of a few fixed shapes, for an encoder that is replayed as a graph."""
         audio_frames += -audio_frames % SHAPE_STEP
         if audio_frames + self.whole >= WORTH_FOLDING:
             return AUDIO_POSITIONS, EXACT
@@ -60,17 +60,17 @@ class FrameReduction:
 EXACT = FrameReduction(whole=AUDIO_POSITIONS, stride=1)
 CAREFUL = FrameReduction(whole=200, stride=13)
 MEASURED: dict[str | None, FrameReduction] = {
-    # By release, since training changes what the encoder bears. This would send turbo into loops.
+    # By release, since training changes what an encoder tolerates. Turbo would loop on this.
     release: FrameReduction(whole=50, stride=16, merge_after=layers, merge_share=0.7)
     for size, layers in (("tiny", 2), ("base", 2), ("small", 3))
     for release in (size, f"{size}.en")
 }
 WORTH_MERGING = 1000
-"""Frames. Folding already makes shorter windows cheap, and merging is not quite free."""
+"""The fewest frames to merge. Folding makes shorter windows cheap, and merging has a cost."""
 
 
 def safe_reduction(config: Config, audio_frames: int, merge: bool = True) -> FrameReduction:
-    """As much as was measured to cost no accuracy on these very weights."""
+    """The largest reduction that was measured to cost no accuracy on these exact weights."""
     reduction = MEASURED.get(config.release, CAREFUL)
     return (
         reduction if merge and audio_frames >= WORTH_MERGING else replace(reduction, merge_after=0)

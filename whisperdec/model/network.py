@@ -19,7 +19,7 @@ from whisperdec.model.pacing import ON_CPU, Pacing
 from whisperdec.model.replay import Eager
 
 CROSS_POSITIONS = AUDIO_POSITIONS + -AUDIO_POSITIONS % 128
-"""A cross-attention cache holds whole groups of frames."""
+"""Positions in a cross-attention KV cache, rounded up to whole groups of frames."""
 
 
 class EncoderBlock(NamedTuple):
@@ -58,15 +58,16 @@ class Cache:
     """The decoder's keys and values for some slots, allocated once and written in place."""
 
     lanes: int
-    """Self-attention caches a slot. Beams have one each, and share its cross-attention cache."""
+    """Self-attention KV caches in a slot: one for each beam. Beams share the cross-attention one.
+    """
     audio_mask: AudioMask
     cross_caches: list[Any]
     self_caches: list[Tensor]
     runner: Eager
-    """For work on this cache, whose addresses a graph holds."""
+    """Runs the work on this cache. Each cache has its own, since a graph holds its addresses."""
 
     def copy_self_caches(self, copies: Sequence[tuple[int, int, int]]) -> None:
-        """Each copy is of one position: (to lane, from lane, position)."""
+        """Copy keys and values between lanes. Each copy is (to lane, from lane, position)."""
         if copies:
             targets, sources, positions = torch.tensor(copies, device=self.self_caches[0].device).T
             for self_cache in self.self_caches:
@@ -108,7 +109,7 @@ class Network:
         ]
 
     def encode_batch(self, windows: Sequence[EncoderInput]) -> list[Features]:
-        """Their frames go through each linear layer together, and attend within each window."""
+        """Encode windows together. They share each linear layer, and each attends to itself."""
         shapes, tensors = [], list[Tensor]()
         for mel, audio_frames, reduction in windows:
             if self.runner.fixed_shapes:
@@ -161,15 +162,15 @@ class Network:
         for block, cross_cache, self_cache in zip(
             self.decoder, cache.cross_caches, cache.self_caches, strict=True
         ):
-            said = ops.attend_causal(ops.linear(x, block.qkv), self_cache, starts, lanes)
-            x = ops.linear(said, block.out, residual=x)
+            attended = ops.attend_causal(ops.linear(x, block.qkv), self_cache, starts, lanes)
+            x = ops.linear(attended, block.out, residual=x)
             query = ops.linear(x, block.cross_q)
             if queries is not None:
                 queries.append(query)
-            heard = ops.attend(
+            crossed = ops.attend(
                 query.view(slots, -1, x.shape[2]), cross_cache, cache.audio_mask, rows
             )
-            x = ops.linear(heard.reshape(x.shape), block.cross_out, residual=x)
+            x = ops.linear(crossed.reshape(x.shape), block.cross_out, residual=x)
             x = ops.mlp(x, block.up, block.down)
         return x
 
@@ -179,7 +180,7 @@ class Network:
     def _encode(
         self, shapes: Sequence[tuple[int, FrameReduction]], *tensors: Tensor
     ) -> list[Tensor]:
-        """From each window's mel, positions and counts, to all their frames and then counts."""
+        """Take each window's mel, positions and counts. Return all frames, and then all counts."""
         ops, counts = self.backend, list(tensors[2::3])
         parts = [
             self._convolve(mel, positions, audio_frames + reduction.whole)

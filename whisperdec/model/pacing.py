@@ -14,7 +14,7 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Pacing:
-    """The defaults suit a CPU, which one window's frames or words keep busy."""
+    """Batch sizes and read-ahead. The defaults suit a CPU, which one window keeps busy."""
 
     batch_sizes: tuple[int, int, int] = (1, 16, 1)
     """For each `Stage`, how many windows are worth running together."""

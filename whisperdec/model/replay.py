@@ -1,4 +1,4 @@
-"""Running a function of tensors: at once, or by replaying a recording of its kernels."""
+"""Running a function of tensors eagerly, or by replaying its kernels as a CUDA graph does."""
 
 import threading
 from collections import OrderedDict
@@ -27,7 +27,7 @@ class Eager:
         return items
 
     def run(self, key: Hashable, function: Function, *inputs: Tensor) -> Sequence[Tensor]:
-        """`function(*inputs)`, which leaves them alone. `key` names all else it depends on."""
+        """Call `function(*inputs)`, which must not change them. `key` names all else it uses."""
         return function(*inputs)
 
 

@@ -36,7 +36,7 @@ class Engine:
     def __init__(
         self, name: str | Path | None, hardware: Hardware, task: str | None = None
     ) -> None:
-        """With no `name`, take the best model for the device and the task."""
+        """Load a checkpoint. With no `name`, take the best model for the device and the task."""
         self.device = choose_device(hardware.device)
         self.precision = choose_precision(hardware.precision, self.device)
         kind = "int8" if self.precision == "int8" else self.device.type
@@ -61,14 +61,14 @@ class Engine:
     def updates(
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
     ) -> Updates:
-        """The stream of segments, progress and outcomes that the other calls draw on."""
+        """Yield the segments, progress and outcomes from which the public calls are built."""
         turns = self.turns(sources, options, sample_rate)
         return self.threads_for(options).driving(update for update in turns if update)
 
     def turns(
         self, sources: Iterable[Input], options: Options, sample_rate: int | None = None
     ) -> Generator[Update | None, None, None]:
-        """`updates`, with None after each small piece of work, for one thread to serve many."""
+        """Like `updates`, with None after each small unit of work, so one thread can serve many."""
         at_pauses = options.bundle.cuts_at_pauses
         plan: Plan = self.windowed(options) if at_pauses else Reference(self.prompter(options))
         return self._turns(sources, sample_rate, plan, self.loop(options))
@@ -77,7 +77,7 @@ class Engine:
         return Live(self.prompter(options), self.loop(options), sample_rate)
 
     def loop(self, options: Options) -> Loop:
-        """Calls share a loop if they need the same network and the same size of cache."""
+        """The loop for `options`. Calls share one if they need the same network and cache size."""
         threads, lanes = self.threads_for(options), max(options.beams, options.best_of)
         with threads.working(), self._choosing:
             return self._loops(self.network_for(options), threads, options.batch_size, lanes)
@@ -119,7 +119,7 @@ class Engine:
 
 
 def on_own_threads(method: Method) -> Method:
-    """For a method of an engine that uses torch outside the loop."""
+    """Decorate a method that uses torch outside the loop, to give it the engine's threads."""
 
     @wraps(method)
     def run(engine: Engine, /, *arguments: Any, **keywords: Any) -> Any:

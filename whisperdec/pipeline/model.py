@@ -34,8 +34,8 @@ from whisperdec.records import Segment
 from whisperdec.score import Score
 from whisperdec.transcript import Transcript
 
-LISTENING_SHARE = 0.8
-"""Of the work of aligning, for progress bars."""
+FIRST_PASS_SHARE = 0.8
+"""The first pass's share of the work of aligning, for progress bars."""
 
 
 class Model(Engine):
@@ -51,7 +51,7 @@ class Model(Engine):
     def stream(
         self, audio: Source, *, sample_rate: int | None = None, **options: Any
     ) -> Iterator[Segment]:
-        """Segments in order, as they are ready."""
+        """Yield segments in order, as they are ready."""
         updates = _raising(self.updates([audio], Options.of(options), sample_rate))
         return (segment for update in updates for segment in update.segments)
 
@@ -115,9 +115,9 @@ class Model(Engine):
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
             if not (first := list(islice(plan.windows(opened.blocks()), 2))):
                 raise AudioError(f"{opened.name} holds no audio to score a text against")
-            heard = self._heard(opened, plan) if len(first) > 1 else None
-            windows = plan.windows(opened.blocks()) if heard else first
-            return scoring.score(" ".join(script.lines), windows, heard, plan, self.loop(settings))
+            rough = self._first_pass(opened, plan) if len(first) > 1 else None
+            windows = plan.windows(opened.blocks()) if rough else first
+            return scoring.score(" ".join(script.lines), windows, rough, plan, self.loop(settings))
 
     @on_own_threads
     def detect_language(
@@ -175,7 +175,7 @@ class Model(Engine):
         sample_rate: int | None = None,
         progress: Callable[[float], None] = lambda done: None,
     ) -> Transcript:
-        """What `align` draws on. `progress` is told the fraction that is done."""
+        """`align`, with the script and options parsed. `progress` is told the fraction done."""
         if options.task == "translate" or not options.bundle.cuts_at_pauses:
             raise OptionError("align can neither translate nor use the reference preset")
         options.refuse("align", "split_channels", "stop")
@@ -183,15 +183,17 @@ class Model(Engine):
             outputs.check(Path(options.trace), outputs.Inputs([script.path]))
         plan = self._for_two_passes(replace(options, task="transcribe"))
         with Audio(source, sample_rate, track=options.audio_track) as audio:
-            heard = self._heard(audio, plan, lambda done: progress(LISTENING_SHARE * done))
+            rough = self._first_pass(audio, plan, lambda done: progress(FIRST_PASS_SHARE * done))
 
             def windows() -> Iterator[Window]:
                 for window in plan.windows(audio.blocks()):
                     yield window
-                    progress(LISTENING_SHARE + (1 - LISTENING_SHARE) * window.end / heard.duration)
+                    progress(
+                        FIRST_PASS_SHARE + (1 - FIRST_PASS_SHARE) * window.end / rough.duration
+                    )
 
             forcer, loop = Forcer(plan.encode, plan.aligner), self.loop(options)
-            alignment = Alignment(script.lines, heard, self.tokenizer, forcer, loop, windows)
+            alignment = Alignment(script.lines, rough, self.tokenizer, forcer, loop, windows)
             transcript = alignment.transcript()
         return plan.aligner.conclude(transcript) if plan.aligner else transcript
 
@@ -199,10 +201,10 @@ class Model(Engine):
         plan = self.windowed(replace(options, words=True))
         return replace(plan, cache=EncoderCache(), overlap=False)
 
-    def _heard(
+    def _first_pass(
         self, audio: Audio, plan: Windowed, progress: Callable[[float], None] = lambda done: None
     ) -> Transcript:
-        """What is said and roughly when, to find a given text's place by."""
+        """Transcribe the audio, to show roughly where each word of a given text belongs."""
         turns = self._turns(
             [audio], None, replace(plan, aligner=None), self.loop(plan.prompter.options)
         )

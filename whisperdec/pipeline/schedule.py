@@ -1,4 +1,4 @@
-"""Many recordings through one loop, with the results handed on in order."""
+"""Running many recordings through one loop, and yielding their results in order."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -14,7 +14,7 @@ WAITING_PER_SLOT = 8
 def run(
     recordings: Iterator[Recording], loop: Loop, abreast: int = 1
 ) -> Generator[Update | None, None, None]:
-    """Updates, and None after each small piece of work so that a caller can do something else.
+    """Yield updates, and None after each small unit of work so that a caller can do other things.
 
     Windows are drawn from `abreast` recordings at a time, or from more if those have to wait.
     """

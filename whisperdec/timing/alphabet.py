@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 SEPARATOR = "|"
 READ_ALOUD = "&@#%"
-"""Punctuation to Unicode, but words to a speaker."""
+"""Characters that Unicode counts as punctuation, but that are spoken as words."""
 
 
 class Alphabet:
@@ -26,7 +26,7 @@ class Alphabet:
         return letters
 
     def _letters(self, character: str) -> list[int]:
-        """In either case, and failing that without its accent."""
+        """The ids that spell a character, in either case and, failing that, without its accent."""
         bare = unicodedata.normalize("NFD", character).rstrip(_ACCENTS)
         for form in (character, bare):
             for cased in (form, form.lower(), form.upper()):

@@ -1,7 +1,7 @@
-"""Where in the audio the decoder looks as it writes each token.
+"""The decoder's cross-attention to the audio for each token, from which words are timed.
 
-The heads are chosen afresh for each window, as the sharpest in the decoder's later half. That
-needs no list of alignment heads, and times words better than the published lists do.
+The heads are chosen afresh for each window, as the sharpest in the decoder's later half. That needs
+no list of alignment heads, and times words better than the published lists do.
 """
 
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from whisperdec.model.pacing import Stage
 from whisperdec.timing.path import Scores
 
 CHOSEN_HEADS = 14
-"""With fewer, the heads that look a word behind can prevail."""
+"""How many heads are averaged. With fewer, those that lag a word behind can prevail."""
 TRIAL_TOKENS = 24
-"""About as many as it takes to judge a head."""
+"""About how many tokens are sampled to judge how sharp a head is."""
 
 
 class Attention(NamedTuple):
     where: Scores
-    """[tokens, frames]: each row sums to one."""
+    """[tokens, encoder frames]: each row sums to one."""
     on_audio: Scores
     """[tokens]: the share that fell on the audio rather than the padding."""
     logprobs: Sequence[float] = ()
@@ -67,19 +67,19 @@ def _attention_to_audio(
     bias, owners = counts.log(), torch.repeat_interleave(counts)[:frames]
     keys = torch.cat([slot.keys(layer) for layer in later])
 
-    def look(queries: Tensor, keys: Tensor) -> Tensor:
+    def attend(queries: Tensor, keys: Tensor) -> Tensor:
         scores = torch.baddbmm(bias, queries, keys.mT, alpha=HEAD_WIDTH**-0.5)
         return scores.softmax(dim=2)[..., : int(owners[-1]) + 1]
 
-    trial = look(queries[:, :: max(len(by_layer[0]) // TRIAL_TOKENS, 1)], keys)
+    trial = attend(queries[:, :: max(len(by_layer[0]) // TRIAL_TOKENS, 1)], keys)
     chosen = _sharpness(trial).topk(min(CHOSEN_HEADS, len(keys))).indices
-    maps = look(queries.index_select(0, chosen), keys.index_select(0, chosen))
+    maps = attend(queries.index_select(0, chosen), keys.index_select(0, chosen))
     totals = maps.sum(dim=2, keepdim=True).clamp_(min=1e-20)
     where = maps.div_(totals).mean(dim=0).index_select(1, owners) / counts[owners]
     return Attention(where.cpu().numpy(), totals.mean(dim=0)[:, 0].cpu().numpy())
 
 
 def _sharpness(maps: Tensor) -> Tensor:
-    """High for a head whose tokens each look at one place, and at places of their own."""
+    """Each head's score: high if every token attends to one place, and no two to the same."""
     squares = maps.square()
     return squares.sum(dim=1).sqrt().sum(dim=1) + squares.sum(dim=2).sqrt().sum(dim=1)

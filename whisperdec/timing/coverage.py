@@ -10,14 +10,14 @@ from whisperdec.audio.windows import SPEECH_ENDS, VAD_FRAME_SECONDS, Window, run
 from whisperdec.timing.words import TimedWord
 
 LEFT_OUT_SPEECH = 1.0
-"""Seconds. Less than this is a breath, a filler or a word timed short."""
+"""The fewest seconds that count as left-out speech. Less is a breath, a filler or a short time."""
 LEFT_OUT_AT_A_CUT = 0.2
-"""After text that was cut off, more is known to follow."""
+"""The same after text that was cut off, where more is known to follow."""
 LEFT_OUT_OF_TRANSLATION = 4.0
-"""A translation moves and condenses whole clauses."""
+"""The same for a translation, which moves and condenses whole clauses."""
 HINT = SPEECH_ENDS
 APART, HINT_MARGIN = vad_frames(1.0), vad_frames(0.5)
-"""How far from other hints and from words a hint lies, and how much is cut out with it."""
+"""VAD frames that part a hint from words and other hints, and that are cut out on each side."""
 
 
 def uncovered(
@@ -39,9 +39,9 @@ def left_after(window: Window, words: Sequence[TimedWord], cut_off: bool = False
 
 
 def hints(window: Window, words: Sequence[TimedWord]) -> Iterator[Window]:
-    """Excerpts around brief sounds, well apart from `words`, that may each be a word or two.
+    """Yield *hints*: excerpts around brief sounds, apart from `words`, that may be a word or two.
 
-    In a long window the model passes over these, or loses its place among other noises.
+    In a long window the model skips these, or loses its place among other noises.
     """
     for gap in _gaps(window, words):
         if gap.speech_seconds >= LEFT_OUT_SPEECH or len(gap.voice) < 2 * APART:

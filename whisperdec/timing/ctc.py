@@ -1,4 +1,4 @@
-"""Sharper word times, from where a CTC network hears each letter."""
+"""Sharper word times, from a CTC network's forced alignment of the letters."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from whisperdec.timing.words import TimedWord, share_frames
 from whisperdec.tokenizer import TIMESTAMP_STEP
 
 WILDCARD_LOGPROB = -1.0
-"""Of an extra letter that fits any sound. It stands for each word that cannot be spelled."""
+"""The score of an extra letter that fits any sound. It stands for a word with no spelling."""
 LETTER_MARGIN = 1
 """Frames that a word holds for free around its letters, which mark only a part of their sound."""
 PINNED = 100.0
@@ -29,7 +29,7 @@ Spans = NDArray[np.intp]
 
 
 def import_torchaudio() -> ModuleType:
-    """Only on demand, since everything else works without it."""
+    """Import torchaudio on demand, since everything else works without it."""
     try:
         import torchaudio
     except (ImportError, OSError, RuntimeError) as error:  # the last two: built for another torch
@@ -70,7 +70,7 @@ def sharpen(
 def _letter_spans(
     spellings: Sequence[list[int]], logprobs: Tensor, alphabet: Alphabet
 ) -> Spans | None:
-    """From each word's first letter to its last, unless there are too few frames for them all."""
+    """Each word's span from first letter to last, or None if there are too few frames."""
     wildcard = logprobs.shape[1]
     targets: list[int] = []
     places = []
@@ -85,8 +85,8 @@ def _letter_spans(
     ctc = import_torchaudio().functional
     emissions = functional.pad(logprobs, (0, 1), value=WILDCARD_LOGPROB)
     path, scores = ctc.forced_align(emissions[None], torch.tensor([targets]), blank=alphabet.blank)
-    heard = ctc.merge_tokens(path[0], scores[0], blank=alphabet.blank)
-    return np.array([(heard[first].start, heard[last].end) for first, last in places])
+    aligned = ctc.merge_tokens(path[0], scores[0], blank=alphabet.blank)
+    return np.array([(aligned[first].start, aligned[last].end) for first, last in places])
 
 
 def _kept_spans(words: Sequence[TimedWord], spans: Spans, spelled: NDArray[np.bool_]) -> Spans:

@@ -20,7 +20,7 @@ EXTRA_WORDS = 2
 """A name may have been taken for this many more words than it has."""
 
 _ENDS = ("", "s", "es", "d", "ed", "ing")
-"""A word that has a spelling and one of these is spelled rightly."""
+"""Suffixes with which a word still counts as having the wanted spelling."""
 _PARTS = re.compile(r"(\W*)(.*?)((?:['’]s)?\W*)", re.DOTALL)
 _NEAR_SOUNDS = str.maketrans("bdgcqvzjyeou", "ptkkkfsiiiaa", "h")
 
@@ -34,7 +34,7 @@ class Alike(NamedTuple):
 
 
 def sounding_like(spellings: Sequence[str], words: Sequence[TimedWord]) -> list[Alike]:
-    """The most alike first. Words that have one of the spellings already are left out."""
+    """The runs of `words` that sound like a spelling but lack it, the most alike first."""
     sounds, longest = _keys(spellings)
     texts = {
         (start, stop): _parts("".join(word.text for word in words[start:stop]))
@@ -80,6 +80,6 @@ def _parts(text: str) -> tuple[str, ...]:
 
 
 def _sound(text: str) -> str:
-    """A rough key, in which Latin letters that are easily confused are the same."""
+    """A rough phonetic key, in which Latin letters that are easily confused are the same."""
     letters = bare(unicodedata.normalize("NFKD", text)).replace("ph", "f").replace("x", "ks")
     return re.sub(r"(.)\1+", r"\1", letters.translate(_NEAR_SOUNDS))

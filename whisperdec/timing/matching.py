@@ -1,4 +1,4 @@
-"""Finding the words of a script among the words that were heard, in near-linear time.
+"""Matching a script's words to the *heard* ones, those the model wrote, in near-linear time.
 
 Runs of three words pin the two texts together, and letters are compared only between the pins.
 """
@@ -29,7 +29,7 @@ class Match(NamedTuple):
     word: int
     heard: int
     size: int
-    """Of the letters that they share."""
+    """The `size` of the letters that they share."""
 
 
 class _Link(NamedTuple):
@@ -39,12 +39,12 @@ class _Link(NamedTuple):
 
 
 def bare(word: str) -> str:
-    """What is compared: the letters and digits, in one case and one Chinese script."""
+    """A word as it is compared: its letters and digits, in one case and one Chinese script."""
     return fold("".join(filter(str.isalnum, unicodedata.normalize("NFKC", word).casefold())))
 
 
 def size(letters: str) -> int:
-    """UTF-8 bytes, which follow the time that text takes to say better than characters do."""
+    """The length in UTF-8 bytes, which follows speaking time better than characters do."""
     return len(letters.encode())
 
 

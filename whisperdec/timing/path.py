@@ -1,4 +1,4 @@
-"""The best way to share a run of frames among states that come in a fixed order."""
+"""A Viterbi search that divides a run of frames among states in a fixed order."""
 
 import numpy as np
 from numpy.typing import NDArray

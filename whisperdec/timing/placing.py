@@ -9,7 +9,7 @@ from whisperdec.records import SEGMENT_PAUSE, Word
 from whisperdec.timing.matching import Match, bare, match, size
 
 LIKELY_SHARE = 0.4
-"""Of a line's letters. So many matches say where it is; fewer come about by chance."""
+"""The share of a line's letters that must match to place it. Fewer can match by chance."""
 SOLID_SIZE = 24
 """Matches of this size in a row are no accident, even far from the rest of their line."""
 STRAY_WORDS = 4
@@ -27,7 +27,7 @@ class Placement:
 
 
 class Placer:
-    """Words are known by their index in the whole script, or among all that were heard."""
+    """Places a script among heard words. Both kinds of word are identified by their index."""
 
     def __init__(self, lines: Sequence[Sequence[str]], heard: Sequence[Word]) -> None:
         ours = [[bare(word) for word in line] for line in lines]

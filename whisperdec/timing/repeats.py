@@ -1,6 +1,6 @@
 """Counting a digit or a word that is said many times in a row.
 
-The model loses count after four or five, so the copies are counted in the sound instead: each
+The model loses count after four or five, so the copies are counted in the audio instead: each
 moment of the run finds the others that sound like it, and most must agree on their number.
 """
 
@@ -27,7 +27,7 @@ _RUN = regex.compile(
 )
 FEWEST_COPIES = 4
 MOMENT, SHORTEST_COPY = 9, 6
-"""Frames that are compared at once, and frames between two copies."""
+"""Encoder frames in a *moment*, the unit that is compared, and the fewest between two copies."""
 ALIKE, LEAST_SHARE = 0.5, 0.3
 """The cosine of a moment's closest matches, and the share of that which makes a copy."""
 AGREEMENT = 0.3
@@ -41,7 +41,7 @@ RUN_SHARE = 0.85
 def recounted(
     words: Sequence[TimedWord], voice: Voice, tokenizer: Tokenizer, language: str
 ) -> list[TimedWord] | None:
-    """`words` with as many copies in each run as are heard, or None if no run could be counted."""
+    """`words` with each run as long as it is in the audio, or None if no run could be counted."""
     mended, counted = list(words), False
     encoded = voice.encoded.cpu().numpy()
     for first, stop, run, offset in reversed(list(_runs(words))):

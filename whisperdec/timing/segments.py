@@ -40,9 +40,9 @@ def in_place_of(
     language: str,
     logprobs: Sequence[float] | None = None,
 ) -> list[TimedWord]:
-    """The words of `text`, with the old ones' time and the timestamps around them.
+    """The words of `text`, to replace `old`: they take its time span and its timestamps.
 
-    Without `logprobs` they take the old ones' probability too.
+    Without `logprobs` they take its probability too.
     """
     tokens, stamp = tokenizer.encode(text), tokenizer.special.first_timestamp
     usual = math.log(fmean(word.probability for word in old) or math.ulp(0))
@@ -60,7 +60,7 @@ def in_place_of(
 def into_phrases(
     words: Sequence[TimedWord], first_timestamp: int, pause: float = SEGMENT_PAUSE
 ) -> list[list[TimedWord]]:
-    """Break where the model closed a segment, and at pauses longer than `pause`.
+    """Split words into phrases where the model closed a segment, and at pauses over `pause`.
 
     Text with no timestamps breaks after its sentences instead.
     """
@@ -78,7 +78,7 @@ def into_phrases(
 
 
 def into_segment(phrase: Sequence[TimedWord], window: Window, template: Segment) -> Segment:
-    """Put a phrase on the recording's clock. It takes all else from `template`."""
+    """A segment for `phrase`, on the recording's clock, with other fields from `template`."""
     words = tuple(word.on_clock(window) for word in phrase)
     return replace(
         template,

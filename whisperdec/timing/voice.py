@@ -1,4 +1,4 @@
-"""What the sound itself says about where words begin and end, for each 20 ms frame."""
+"""Acoustic signs of where words begin and end, for each 20 ms encoder frame."""
 
 from dataclasses import dataclass
 
@@ -16,12 +16,12 @@ ENCODER_FRAME = round(TIMESTAMP_STEP * SAMPLE_RATE)
 RUMBLE_BINS = 4
 """The lowest mel bins, which hold more hum than speech."""
 NEARBY_FRAMES, AROUND_FRAMES = 25, 100
-"""Speech is compared with what is nearby, so that a soft voice counts. All else, more widely."""
+"""How far to look for the loudest frame: near for speech, so a soft voice counts, else far."""
 QUIET_DB = 35.0
 """How far below the loudest nearby frame a pause begins, give or take `QUIET_SPREAD_DB`."""
 QUIET_SPREAD_DB = 8.0
 PAUSE_IN_SPEECH, UNVOICED_BONUS, QUIET_BONUS = -8.5, 3.5, 6.0
-"""The terms of `Voice.pause`. Without quiet too, the detector's doubt leaves room for song."""
+"""The terms of `Voice.pause`. Unvoiced sound may be song, so a pause must be quiet too."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _loudest(level: Tensor, reach: int) -> Scores:
 
 
 def _change(encoded: Tensor) -> Scores:
-    """The two frames before each boundary, against the two after it."""
+    """How much the two frames before each boundary differ from the two after it."""
     unit = functional.normalize(_standardized(encoded), dim=1)
     padded = torch.cat([unit[:1], unit[:1], unit, unit[-1:], unit[-1:]])
     pairs = padded[:-1] + padded[1:]

@@ -1,4 +1,4 @@
-"""Word times from the decoder's attention, with the pauses left to no word."""
+"""Word times from the decoder's cross-attention. Pauses belong to no word."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,22 +16,22 @@ from whisperdec.tokenizer import TIMESTAMP_STEP
 ATTENTION_LEAD = 2
 """Frames by which attention runs ahead of the sound."""
 RESTING_FRAMES = 2
-"""Attention with nowhere to go rests on a window's first frames."""
+"""Frames at a window's start that are ignored, since attention with no target rests on them."""
 ATTENTION_FLOOR = 1e-4
 CHANGE_WEIGHT = 3.0
 """How strongly a word's start is drawn to a change in the sound."""
 LEFT_OUT, LEFT_OUT_COST = -6.0, 30.0
-"""Speech that the text leaves out claims frames with less log-attention, if enough in a row."""
+"""The log-attention below which frames go to left-out speech, and the cost to begin such a run."""
 UNMARKED_PAUSE_COST = 8.0
-"""For a pause where the text has no punctuation."""
+"""The cost of a pause where the text has no punctuation."""
 TRUSTED_VAD = 5.0
-"""Added to a pause's score where the detector hears nobody, if it hears all of the tokens."""
+"""Added to a pause's score where the VAD finds no speech, if it finds speech at all the tokens."""
 FOCUS_MARGIN = 10
 """Frames on each side of a word that count as its own."""
 FOCUSED = 0.4
-"""A word with this focus lies on its own sound."""
+"""The focus from which a word is taken to lie on its own sound."""
 STRAY_PAUSE = 1.0
-"""Seconds."""
+"""Seconds of pause from which the word before it may be misplaced."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TimedWord:
 
     text: str
     tokens: tuple[int, ...]
-    """With the timestamps that open and close a segment at this word."""
+    """Its tokens, with any timestamps that open or close a segment at this word."""
     sounded: tuple[bool, ...]
     """For each text token, whether it is more than punctuation."""
     probability: float
@@ -81,7 +81,7 @@ def time_words(words: Sequence[TimedWord], attention: Attention, voice: Voice) -
 
 
 def _without_strays(words: list[TimedWord]) -> list[TimedWord]:
-    """Before a long pause, attention can linger on some other sound. Bring such a word back."""
+    """Move unfocused words across a long pause: their attention lingered on some other sound."""
     for index, (word, following) in enumerate(pairwise(words)):
         pause = following.start - word.end
         if pause > STRAY_PAUSE and word.focus < FOCUSED and not word.ends_clause:

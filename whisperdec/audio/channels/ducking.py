@@ -16,7 +16,7 @@ from whisperdec.audio.channels.multichannel import in_context
 from whisperdec.audio.chunks import Samples
 from whisperdec.audio.vad import VAD_FRAME, Vad
 
-# In the detector's frames of 32 ms.
+# In VAD frames of 32 ms.
 PHRASE = 8
 """Speech keeps the detector certain for this long either way. Music sets it off for a moment."""
 MARGIN = 16
@@ -43,10 +43,10 @@ def duck(blocks: Iterable[Samples]) -> Iterator[Samples]:
 
 def _measures(blocks: Iterable[Samples]) -> Iterator[Samples]:
     """The probability of speech and the power, as [2, channels, frames]."""
-    detectors: list[Vad] = []
+    vads: list[Vad] = []
     for block in blocks:
-        detectors = detectors or [Vad() for _ in block]
-        voice = [detector(channel) for detector, channel in zip(detectors, block, strict=True)]
+        vads = vads or [Vad() for _ in block]
+        voice = [vad(channel) for vad, channel in zip(vads, block, strict=True)]
         frames = np.pad(block, [(0, 0), (0, -block.shape[1] % VAD_FRAME)])
         yield np.stack([voice, frames.reshape(len(block), -1, VAD_FRAME).var(-1)])
 

@@ -1,1 +1,1 @@
-"""The tuned CUDA path: graphs over operations with steady shapes."""
+"""The tuned CUDA path: graphs over operations with fixed shapes."""

@@ -1,4 +1,4 @@
-"""The torch back end, with the decoder's attention in Triton and its memories in int8."""
+"""The torch back end, with decoder attention in Triton and an int8 cross-attention KV cache."""
 
 from typing import Any, NamedTuple
 

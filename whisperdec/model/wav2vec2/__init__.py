@@ -1,1 +1,1 @@
-"""The network behind the ctc aligner, which hears letters in 20 ms frames."""
+"""The network behind the ctc aligner, which scores letters in 20 ms frames."""

@@ -1,7 +1,8 @@
 """Timing a script against a recording that has been transcribed.
 
-What was heard shows which window holds each word of the script, and the decoder then reads those
-words there. It reads the speech that the script leaves out too, so that no line stretches over it.
+The first pass's transcript shows which window holds each word of the script, and those words are
+then aligned there. Speech that the script leaves out is aligned too, so that no line stretches over
+it.
 """
 
 import math
@@ -17,7 +18,7 @@ from whisperdec.decoding.loop import Loop
 from whisperdec.decoding.request import Job
 from whisperdec.pipeline.alignment.forcing import Forcer, Given, split_at
 from whisperdec.pipeline.script import MISMATCH, NOT_SPOKEN
-from whisperdec.pipeline.window.prompting import as_read
+from whisperdec.pipeline.window.prompting import without_all_caps
 from whisperdec.records import Segment, Skipped, Word
 from whisperdec.timing.coverage import LEFT_OUT_SPEECH
 from whisperdec.timing.matching import bare, size
@@ -29,11 +30,12 @@ from whisperdec.transcript import Transcript
 
 NOT_IN_SCRIPT = "not in the script"
 LIKELY_LOGPROB = -2.5
-"""The least that a spoken line's words average, scaled by how much of the line was not heard."""
+"""The least mean log-probability of a spoken line's words, scaled by the share left unmatched."""
 LEAST_PROBABILITY = 1e-6
 FITTING_MATCH, FITTING_SPOKEN = 0.5, 0.9
-"""A script fits if half of the shorter text, it or the heard one, matches the other. Where the
-model spells too badly for that, nearly all of the script must have been found likely."""
+"""A script fits if half of the shorter text, it or the first pass's, matches the other. Where the
+model spells too badly for that, nearly all of the script must have been found likely.
+"""
 
 _Run = tuple[int | None, list[Word]]
 """Words in a row from one line, or from none."""
@@ -49,7 +51,7 @@ class Alignment:
         loop: Loop,
         windows: Callable[[], Iterator[Window]],
     ) -> None:
-        """`windows` cuts the recording afresh, as it was cut to be `heard`."""
+        """`windows` cuts the recording afresh, in the same places as for `heard`."""
         self._lines, self._heard, self._forcer, self._windows = lines, heard, forcer, windows
         self._tokenizer, self._loop = tokenizer, loop
         by_line = [_words(" " + line, self._tokenizer, heard.language or "en") for line in lines]
@@ -82,7 +84,7 @@ class Alignment:
         return matched > FITTING_MATCH * shorter or likely > FITTING_SPOKEN * sum(sizes)
 
     def _time(self, lines: Container[int]) -> list[_Run]:
-        """Those of the lines that find a place, and the speech between them."""
+        """Time those of `lines` that can be placed, and the speech between them."""
         placement = self._placer.place(lines)
         order: list[tuple[int, int | None, TimedWord]]
         order = [(home, *self._words[word]) for word, home in sorted(placement.homes.items())]
@@ -117,7 +119,7 @@ class Alignment:
         return logprob * (1 - self._placer.shares[line]) >= LIKELY_LOGPROB
 
     def _segment(self, words: Sequence[Word]) -> Segment:
-        """It takes its language and its scores from what was heard there."""
+        """A segment of `words`, with the language and scores of the first pass at that time."""
         start, end, text = words[0].start, words[-1].end, "".join(word.word for word in words)
         heard = self._heard.segments
         nearest = max(bisect_right(heard, (start + end) / 2, key=lambda s: s.start) - 1, 0)
@@ -127,7 +129,7 @@ class Alignment:
         )
 
     def _unspoken(self, segments: dict[int, Segment]) -> Iterator[Skipped]:
-        """Each spans the time between the spoken lines on either side."""
+        """Yield each unspoken line, spanning the time between the spoken lines on either side."""
         for before, after in pairwise([-1, *segments, len(self._lines)]):
             start = segments[before].end if before in segments else 0.0
             end = segments[after].start if after in segments else self._heard.duration
@@ -136,8 +138,8 @@ class Alignment:
 
 
 def _words(text: str, tokenizer: Tokenizer, language: str) -> list[TimedWord]:
-    """Words that join to `text`."""
-    tokens = tokenizer.encode(as_read(text))
+    """Split `text` into untimed words that join back to it exactly."""
+    tokens = tokenizer.encode(without_all_caps(text))
     words = into_words(tokens, [0.0] * len(tokens), tokenizer, language)
     cuts = pairwise([0, *accumulate(len(word.text) for word in words)])
     return [replace(word, text=text[a:b]) for word, (a, b) in zip(words, cuts, strict=True)]

@@ -1,4 +1,4 @@
-"""Timing given words in a window, by making the decoder read them."""
+"""Timing given words in a window, by prefilling the decoder with them."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -17,9 +17,9 @@ from whisperdec.records import Word
 from whisperdec.timing.words import TimedWord
 
 MOST_TOKENS = TEXT_POSITIONS - 4
-"""The prompt takes the other positions."""
+"""The most text tokens in one prefill. The prompt takes the other positions."""
 SHORTEST_TO_HALVE = 1.0
-"""Seconds. Text that still does not fit in so short a window was never said in it."""
+"""The shortest window to halve, in seconds. Text that still does not fit was never said in it."""
 
 
 class Given(NamedTuple):

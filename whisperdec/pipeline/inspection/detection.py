@@ -1,4 +1,4 @@
-"""A recording's language, without its text."""
+"""Detecting a recording's language without transcribing it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ def detect(windows: Iterator[Window], plan: Windowed, loop: Loop) -> dict[str, f
     pairs, totals, whole = with_language_sample(windows), Counter[str](), 0.0
     voters = (sample or w for w, sample in pairs if sample or detected(w) >= Detected.A_WORD)
     for voter in islice(voters, MOST_WINDOWS):
-        (chances,) = loop.results([partial(_chances, voter, plan)])
-        totals.update({code: voter.speech_seconds * chance for code, chance in chances.items()})
+        (probs,) = loop.results([partial(_language_probs, voter, plan)])
+        totals.update({code: voter.speech_seconds * prob for code, prob in probs.items()})
         whole += voter.speech_seconds
         first, *others = sorted(totals.values(), reverse=True)
         if first - max(others, default=0) >= DECISIVE_LEAD:
@@ -30,6 +30,6 @@ def detect(windows: Iterator[Window], plan: Windowed, loop: Loop) -> dict[str, f
     return {code: seconds / whole for code, seconds in totals.most_common()}
 
 
-def _chances(window: Window, plan: Windowed) -> Job[dict[str, float]]:
+def _language_probs(window: Window, plan: Windowed) -> Job[dict[str, float]]:
     encoded = yield from plan.encode(window)
     return (yield from encoded.probabilities()).languages

@@ -35,7 +35,7 @@ UNUSED = (
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """Up to 30 s of audio, as the encoder left it."""
+    """The encoder's output for up to 30 s of audio."""
 
     features: Features
     config: Config

@@ -15,7 +15,7 @@ from whisperdec.decoding.passes import Logprobs
 from whisperdec.decoding.request import Job, Work
 from whisperdec.pipeline.alignment.forcing import MOST_TOKENS
 from whisperdec.pipeline.recording.windowed import Windowed
-from whisperdec.pipeline.window.prompting import as_read
+from whisperdec.pipeline.window.prompting import without_all_caps
 from whisperdec.score import Score, ScoredToken
 from whisperdec.timing.matching import bare, match
 from whisperdec.transcript import Transcript
@@ -31,16 +31,16 @@ class _Scored(NamedTuple):
 
 
 def score(
-    text: str, windows: Iterable[Window], heard: Transcript | None, plan: Windowed, loop: Loop
+    text: str, windows: Iterable[Window], rough: Transcript | None, plan: Windowed, loop: Loop
 ) -> Score:
-    """Each window reads its share of the text and then end-of-text, so that omissions count too.
+    """Score each window's share of the text and then end-of-text, so that omissions count too.
 
-    What was `heard` shows where the words belong. One window alone needs no such help.
+    The `rough` transcript shows where the words belong. A single window needs none.
     """
     given, tokenizer = " " + " ".join(text.split()), plan.prompter.tokenizer
-    language = plan.prompter.language or (heard.language if heard else None)
-    words = split_words(as_read(given), language)
-    times = _times(words, heard) if heard else [0.0] * len(words)
+    language = plan.prompter.language or (rough.language if rough else None)
+    words = split_words(without_all_caps(given), language)
+    times = _times(words, rough) if rough else [0.0] * len(words)
 
     def works() -> Iterator[Work[_Scored]]:
         taken = 0
@@ -69,11 +69,11 @@ def _score(window: Window, tokens: list[int], language: str | None, plan: Window
     return _Scored(window.start, window.end, language, tokens, logprobs)
 
 
-def _times(words: Sequence[str], heard: Transcript) -> list[float]:
+def _times(words: Sequence[str], rough: Transcript) -> list[float]:
     """Roughly when each word is said. Those that match nothing are spread between those that do."""
-    theirs = [word for segment in heard.segments for word in segment.words]
+    theirs = [word for segment in rough.segments for word in segment.words]
     if not theirs:
-        return [heard.duration * index / len(words) for index in range(len(words))]
+        return [rough.duration * index / len(words) for index in range(len(words))]
     matches = match(list(map(bare, words)), [bare(word.word) for word in theirs])
     pins = {-1: -1, **{m.word: m.heard for m in matches}, len(words): len(theirs)}
     places = np.interp(range(len(words)), list(pins), list(pins.values())).round()

@@ -1,4 +1,4 @@
-"""Why each token was chosen. A finished sequence is read again, so the loop pays nothing."""
+"""Tracing why each token was chosen. A finished sequence is prefilled again, so steps stay fast."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ def traced(work: Work[WindowResult], tokenizer: Tokenizer, name: str) -> Job[Win
     logs: list[list[dict[str, Any]]] = []
 
     def logged(work: Work[T]) -> Work[T]:
-        """Each job has a log of its own, so that their order does not depend on the batch."""
+        """Wrap `work` with a log of its own, so that the order does not depend on the batch."""
         logs.append(log := [])
 
         def run() -> Job[T]:
@@ -70,7 +70,7 @@ def _steps(request: Decode, result: Result, tokenizer: Tokenizer) -> Job[list[di
 
 
 class _Verdicts(Prefill):
-    """For each step, the network's own favourites and what first took the lead from the best."""
+    """The answer is each step's top raw candidates, and what first displaced the best of them."""
 
     stage = Stage.ALIGN
 
@@ -90,6 +90,10 @@ def _verdicts(request: Decode, rows: Iterable[tuple[Tensor, State]]) -> Iterator
             logits = processor(logits, state)
             for row in (logits.argmax(dim=1) != tokens[:, 0]).nonzero()[:, 0].tolist():
                 culprits.setdefault(row, getattr(processor, "__name__", type(processor).__name__))
-        for row, (own, chances) in enumerate(zip(tokens.tolist(), logprobs.tolist(), strict=True)):
-            candidates = [(t, round(logprob, 4)) for t, logprob in zip(own, chances, strict=True)]
+        for row, (own, own_logprobs) in enumerate(
+            zip(tokens.tolist(), logprobs.tolist(), strict=True)
+        ):
+            candidates = [
+                (t, round(logprob, 4)) for t, logprob in zip(own, own_logprobs, strict=True)
+            ]
             yield candidates, culprits.get(row, "beams" if request.uses_beams else "sampler")

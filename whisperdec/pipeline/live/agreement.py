@@ -17,19 +17,19 @@ from whisperdec.timing.segments import into_words
 from whisperdec.timing.words import TimedWord
 
 SURE_LAG, DOUBTFUL_LAG, LONGEST_LAG = 0.3, 0.9, 2.0
-"""Seconds of audio that must follow a word: by its probability, and whatever else holds."""
+"""Seconds of audio that must follow a word to settle it: at probability 1, at 0, and at most."""
 TOKENS_A_SECOND = 20
-"""More than anyone says. It cuts short what the model adds to a word that is half spoken."""
+"""A token budget above any real speech. It cuts short what the model adds to a half-spoken word."""
 
 LONGEST_KEPT, SHORTEST_KEPT = 7.0, 2.0
-"""Seconds of confirmed speech that are encoded again, for the next words to lean on."""
+"""Seconds of confirmed speech that are encoded again, as context for the next words."""
 CLAUSE_BONUS = 0.2
 """Seconds of pause that punctuation is worth, in choosing where to cut."""
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """The words in a window. The decoder is made to write the confirmed ones again."""
+    """The words in a window so far. The confirmed ones are forced in each new decoding."""
 
     confirmed: Sequence[TimedWord] = ()
     open: Sequence[TimedWord] = ()
@@ -41,7 +41,7 @@ class Hypothesis:
     def revised(
         self, encoded: EncodedWindow, language: str, context: Sequence[int], stack: Stack
     ) -> Job["Hypothesis | None"]:
-        """With the open words heard again in more audio, or None if the decoder ran away."""
+        """A new hypothesis with the open words decoded again, or None if decoding did not end."""
         prompter, window = encoded.prompter, encoded.window
         forced, prompt = _tokens(self.confirmed), prompter.prompt(language, context, timed=False)
         request = prompter.request(prompt, 0.0, window.offset, forced)
@@ -81,7 +81,7 @@ class Hypothesis:
         return Hypothesis([*self.confirmed, *self.open[:count]], self.open[count:])
 
     def trimmed(self, window: Window) -> tuple[Window, "Hypothesis"]:
-        """Without the oldest confirmed speech, once there is much of it."""
+        """The window and hypothesis, less the oldest confirmed speech once there is much."""
         cuts = [
             (after.start - word.end + CLAUSE_BONUS * word.ends_clause, count, word, after)
             for count, (word, after) in enumerate(pairwise(self.confirmed), start=1)

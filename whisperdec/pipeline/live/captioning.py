@@ -12,14 +12,14 @@ from whisperdec.caption import Caption
 from whisperdec.pipeline.live.stream import Live
 
 MOST_WAITING = 60 * SAMPLE_RATE
-"""Samples. Beyond them the source is left to wait, as a file or a pipe can."""
+"""The most samples to buffer. Beyond that the source is left to wait, as a file or a pipe can."""
 POLL = 0.01
 
 
 def captions(
     live: Live, pieces: "Iterable[bytes | Array]", stop: threading.Event
 ) -> Iterator[Caption]:
-    """A thread takes the pieces as they come, so that each step has all the audio there is.
+    """Yield captions for `pieces`, which a thread reads so that each step has all audio so far.
 
     Setting `stop` ends the stream with the audio so far.
     """

@@ -1,7 +1,7 @@
 """Captions for audio as it arrives: turns of speech, each decoded again and again as it grows.
 
-Whatever that cannot settle, and sound in which the detector hears nobody, goes to the same
-listener as a file's windows do. It comes later, but is not lost.
+Speech that this cannot settle, and sound in which the speech detector finds nobody, go through
+`WindowDecoder` as a file's windows do. Their text comes later, but is not lost.
 """
 
 from collections.abc import Generator, Iterable, Sequence
@@ -28,7 +28,7 @@ from whisperdec.timing.words import TimedWord
 
 T = TypeVar("T")
 Steps = Generator[Caption | Turn | None, None, T]
-"""None comes after each small piece of work, so that one thread can serve many streams."""
+"""Events, with None after each small unit of work so that one thread can serve many streams."""
 
 OPTIONS = (
     *("language", "initial_prompt", "max_context", "hotwords", "hotword_boost", "ban"),
@@ -37,10 +37,10 @@ OPTIONS = (
 PAUSE = 1.0
 """Seconds without speech that end a turn."""
 SMALLEST_STEP, LARGEST_STEP = vad_frames(0.16), vad_frames(6.0)
-"""A step takes all that has come meanwhile, so a machine that falls behind takes bigger ones."""
+"""VAD frames a step takes. It takes all that have come, so a slow machine takes bigger steps."""
 MARGIN = vad_frames(0.4)
 SHORTEST_OTHER, LONGEST_OTHER = vad_frames(2.0), vad_frames(10.0)
-"""Sound between turns gets a hearing of its own in stretches of this length."""
+"""Sound between turns is decoded separately, in stretches of this many VAD frames."""
 LONGEST_UNSETTLED, LONGEST_WINDOW = 8.0, 20.0
 SURE_LANGUAGE, ENOUGH_SPEECH = 0.9, 3.0
 """The probability, or else the seconds of speech, from which the language stays as it is."""
@@ -118,9 +118,9 @@ class Live:
             self._language = language if settled else None
             if now:
                 count = now.settled(before, window.duration) if self._language else 0
-                heard = self._written(_words(now.open, window), before, language)
-                yield from self._captions(heard[:count], language, True)
-                yield from self._captions(heard[count:], language, False)
+                written = self._written(_words(now.open, window), before, language)
+                yield from self._captions(written[:count], language, True)
+                yield from self._captions(written[count:], language, False)
                 self._window, self._turn = now.confirming(count).trimmed(window)
         window, turn = self._window, self._turn or before
         stalled = window.duration - turn.settled_until > LONGEST_UNSETTLED
@@ -131,7 +131,7 @@ class Live:
             yield from self._close(vad_frames(words[-1].end) + 1)
 
     def _close(self, cut: int, ends_turn: bool = False) -> Steps[None]:
-        """Confirm all that is said before frame `cut`, and let go of that audio."""
+        """Confirm all that is said before VAD frame `cut`, and drop that audio."""
         window, turn = self._window.part(0, cut), self._turn
         self._window = self._window.after(window)
         if len(window.samples) and not window.is_blank:
@@ -151,8 +151,8 @@ class Live:
         language, settled = self._language, True
         if not language:
             probabilities = yield from encoded.probabilities()
-            language, chances = probabilities.language, probabilities.languages
-            sure = chances[language] >= SURE_LANGUAGE * sum(chances.values())
+            language, probs = probabilities.language, probabilities.languages
+            sure = probs[language] >= SURE_LANGUAGE * sum(probs.values())
             settled = window.speech_seconds >= (ENOUGH_SPEECH / 2 if sure else ENOUGH_SPEECH)
         now = yield from before.revised(encoded, language, self._context, self._stack)
         return language, settled, now
@@ -167,7 +167,7 @@ class Live:
             said = list(now.open if now else ())
             if said:
                 made_up = guards.made_up(said, encoded.voice, Detected.SPEECH, verbatim=True)
-                # Such words amid real ones mean that the decoder lost its place: hear it afresh.
+                # Such words amid real ones mean that the decoder lost its place: start afresh.
                 said = said[: made_up.count(False)] if made_up == sorted(made_up) else []
             words = _words(said, window)
             rest = left_after(window, [*turn.confirmed, *said], cut_off=not said)
@@ -189,7 +189,7 @@ class Live:
     def _captions(
         self, words: Iterable[Word], language: str | None, confirmed: bool
     ) -> Steps[None]:
-        """Words are timed afresh at each step, and must not reach back into confirmed ones."""
+        """Yield a caption for `words`, whose new times may not reach back into confirmed words."""
         ordered, until = [], self._said_until
         for word in words:
             start = max(word.start, until)
@@ -217,7 +217,7 @@ def _words(words: Sequence[TimedWord], window: Window) -> list[Word]:
 
 
 def _first_pause(window: Window, length: int) -> int | None:
-    """The frame at which speech first gives way to a pause so long. With no speech, that is 0."""
+    """The VAD frame at which the first pause of `length` begins. With no speech, that is 0."""
     starts, ends = window.speech.T.tolist() if window.has_speech else ([0], [0])
     pauses = zip(ends, [*starts[1:], len(window.voice)], strict=True)
     return next((end for end, following in pauses if following - end >= length), None)

@@ -15,10 +15,10 @@ class Ending:
         self.held: list[Segment] = []
         """Segments in which one of the texts may have begun."""
         self.time: float | None = None
-        """When one was spoken."""
+        """When one of the texts began, in seconds, or None if none has been found."""
 
     def released(self, segments: Sequence[Segment]) -> Sequence[Segment]:
-        """Of the segments so far, those now known to come before the end."""
+        """Take new segments, and return those that are now known to come before the stop text."""
         if not self._texts:
             return segments
         held, self.held = [*self.held, *segments], []

@@ -1,4 +1,4 @@
-"""What a preset tells the schedule: the work in a recording, and what each piece of it gives."""
+"""The interface between a preset and the schedule: a recording's jobs, and what each returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from whisperdec.transcript import Transcript
 
 @dataclass(frozen=True)
 class WindowResult:
-    """What became of a recording from the last piece up to `until` seconds.
+    """The outcome for a recording from the end of the previous result up to `until` seconds.
 
-    It holds all that later windows depend on, so a run can be resumed after any piece.
+    It holds all that later windows depend on, so a run can be resumed after any result.
     """
 
     until: float = 0.0
@@ -28,11 +28,11 @@ class WindowResult:
     channel: int | None = None
     trace: tuple[str, ...] = ()
     votes: tuple[Vote, ...] = ()
-    """For the recording's language, from all windows so far."""
+    """The votes for the recording's language, from all windows so far."""
     overlapped: bool = False
-    """Whether the next window hears the end of this one again."""
+    """Whether the next window begins with the end of this one, as a lead-in."""
     lead_in: Word | None = None
-    """The last word before this piece, if its window heard that again."""
+    """The last word of the lead-in, as this window decoded it, if there is one."""
 
 
 class Plan(Protocol):
@@ -41,11 +41,11 @@ class Plan(Protocol):
 
     @property
     def sequential(self) -> bool:
-        """Whether a window must wait for the piece before it."""
+        """Whether a window must wait for the result of the one before it."""
 
     def works(
         self, blocks: Iterator[Samples], latest: Callable[[], WindowResult]
     ) -> Iterator[Work[WindowResult]]:
-        """The work that follows the `latest` piece, reading no further ahead than it needs."""
+        """Yield the work that follows the `latest` result, reading no more audio than it needs."""
 
     def conclude(self, transcript: Transcript) -> Transcript: ...

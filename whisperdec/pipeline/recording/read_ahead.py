@@ -1,4 +1,4 @@
-"""Reading on in a thread, so that a GPU need not wait for the audio."""
+"""Reading ahead on a thread, so that a GPU need not wait for the audio."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ AHEAD = 4
 
 @contextmanager
 def read_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
-    """The same items, none of which may be None. On leaving, the thread has let go of them."""
+    """Prefetch `items`, none of which may be None. On exit, the thread has stopped using them."""
     thread = ThreadPoolExecutor(1)
     coming = deque(thread.submit(next, items, None) for _ in range(AHEAD))
 

@@ -104,7 +104,7 @@ class Reference:
         doubtful = no_speech_prob > options.no_speech_threshold
         for temperature in options.temperatures:
             request = self.prompter.request(prompt, temperature, seek * mel.HOP, prefix)
-            # There is no detector here, so the model's own doubt is all that keeps hotwords out.
+            # With no speech detector, only the no-speech probability keeps hotwords out of silence.
             request = replace(request, speech_end=0.0 if doubtful else request.audio_end)
             attempt = self.prompter.attempt(request, (yield request))
             unlikely = attempt.result.avg_logprob < options.logprob_threshold
@@ -123,7 +123,7 @@ class _Spectrogram:
         self._peak = torch.stack([self._power(start).max() for start in starts]).max()
 
     def window(self, start: int, size: int) -> EncoderInput:
-        """Padded with mel values of 0.0, which is not silence."""
+        """`size` mel frames from `start`, padded with values of 0.0, which is not silence."""
         levels = mel.compress(self._power(start)[:, :size], self._peak)
         return EncoderInput(functional.pad(levels, (0, mel.WINDOW_FRAMES - size)))
 

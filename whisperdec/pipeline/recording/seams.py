@@ -1,7 +1,7 @@
 """Joining windows that were cut within a sentence.
 
-The model ends a window with a full stop, whatever follows. So the next window hears the last few
-words again, as a lead-in, and how it punctuates them decides.
+The model ends a window with a full stop, whatever follows. So the next window decodes the last few
+words again, as a lead-in, and its punctuation for them is the one kept.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _CLOSING = regex.compile(r"[[\s\p{P}]--[%&@\#]]*$", regex.VERSION1)
 
 
 class Seams:
-    """Holds back a piece's last segment until the next piece has said how it ends."""
+    """Holds back a window's last segment until the next window shows how to punctuate its end."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
@@ -46,6 +46,6 @@ class Seams:
 
 
 def _parted(word: str) -> tuple[str, str]:
-    """A word without its closing punctuation, and that."""
+    """Split a word into its body and its closing punctuation."""
     bare = _CLOSING.sub("", word)
     return bare, word[len(bare) :]

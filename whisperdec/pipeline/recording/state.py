@@ -1,4 +1,4 @@
-"""One recording on its way through the loop: its audio, its jobs and its pieces so far."""
+"""One recording on its way through the loop: its audio, its jobs and its results so far."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from whisperdec.transcript import Transcript
 
 @dataclass(frozen=True)
 class Resumed:
-    """A source, with the pieces that an earlier run with the same options got through."""
+    """A source, with the window results of an earlier run with the same options."""
 
     source: Source
     results: Sequence[WindowResult]
@@ -32,19 +32,19 @@ class Resumed:
 
 @dataclass(frozen=True)
 class Update:
-    """News of the first recording that is not yet finished."""
+    """Progress on the first recording that is not yet finished."""
 
     segments: tuple[Segment, ...] = ()
     fraction: float | None = None
     """How much of the recording is done, if its length is known."""
     result: WindowResult | None = None
-    """A new piece, for whoever wants to resume from it."""
+    """A new window result, which a caller can store to resume from."""
     outcome: Transcript | AudioError | None = None
     """Set in the last update of each recording."""
 
 
 Input: TypeAlias = "Source | Resumed | Audio"
-"""An `Audio` is left open."""
+"""What a recording is made from. An `Audio` that is passed in is left open."""
 
 
 class Recording:
@@ -72,7 +72,7 @@ class Recording:
         except AudioError as error:
             self._error = error
             return
-        # Before any reading ahead, which begins after the latest piece.
+        # Before any reading ahead, which begins after the latest result.
         for result in results:
             self._add(result, new=False)
         if self._ending.time is not None:
@@ -99,7 +99,7 @@ class Recording:
         self.tasks.append((channel, submit(work)))
 
     def collect(self) -> None:
-        """Turn the pieces that are ready, in order, into updates."""
+        """Turn the window results that are ready, in order, into updates."""
         while self.tasks and self.tasks[0][1].done():
             channel, task = self.tasks.popleft()
             result = task.result()
@@ -180,7 +180,7 @@ class Recording:
 
 
 def _joined(spans: Iterable[Skipped]) -> tuple[Skipped, ...]:
-    """One span for a stretch, such as a piece of music, that took several windows."""
+    """Merge adjacent spans with the same reason, such as music that took several windows."""
     joined: list[Skipped] = []
     for span in spans:
         if joined and joined[-1] == replace(span, start=joined[-1].start, end=span.start):

@@ -18,7 +18,7 @@ Encoder = Callable[[Window], Job[EncodedWindow]]
 
 class Choice(NamedTuple):
     votes: Votes
-    """With this window's."""
+    """The votes so far, with this window's included."""
     stretches: Sequence[tuple[Window, str | None]]
     """The window or its parts, each with its language if that is known."""
     encoded: EncodedWindow | None = None
@@ -27,14 +27,14 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Ballot:
-    """One window's place in the count.
+    """The futures through which one window gets the language votes so far and passes them on.
 
     Its job sets `after` before it decodes, from `before` and its own audio alone. So the next job
     does not wait long, and a job that starts over comes to the same votes again.
     """
 
     first: Future[Votes]
-    """The recording's first votes. They size what is encoded, with no wait for each window."""
+    """The recording's first votes, which size each window without waiting for the one before."""
     before: Future[Votes]
     after: Future[Votes] = field(default_factory=Future)
 
@@ -49,26 +49,26 @@ class Ballot:
 
     def one_language(self, window: Window, sample: Window | None, encode: Encoder) -> Job[Choice]:
         """The language of most of the speech so far. A `sample` votes in the window's place."""
-        encoded, chances = None, {}
+        encoded, probs = None, {}
         if sample or detected(window) >= Detected.A_WORD:
             (first,) = yield Wait([self.first])
             encoded = yield from encode(sample or sized(window, leading(first))[0])
-            chances = (yield from encoded.probabilities()).languages
+            probs = (yield from encoded.probabilities()).languages
         (votes,) = yield Wait([self.before])
-        votes = language.counted(votes, chances, (sample or window).speech_seconds)
+        votes = language.counted(votes, probs, (sample or window).speech_seconds)
         return self._cast(Choice(votes, [(window, leading(votes))], encoded))
 
     def many_languages(self, window: Window, encode: Encoder) -> Job[Choice]:
         """A language for each stretch between pauses. The last one alone is passed on."""
         parts = language.stretches(window) if window.has_speech else []
-        encoded, chances = None, []
+        encoded, probs = None, []
         for part in parts:
             encoded = yield from encode(part)
-            chances.append((yield from encoded.probabilities()).languages)
+            probs.append((yield from encoded.probabilities()).languages)
         (votes,) = yield Wait([self.before])
         if not parts:
             return self._cast(Choice(votes, [(window, leading(votes))]))
-        labelled = language.by_language(parts, chances, leading(votes))
+        labelled = language.by_language(parts, probs, leading(votes))
         return self._cast(
             Choice((Vote(labelled[-1][1], window.speech_seconds),), labelled, encoded)
         )

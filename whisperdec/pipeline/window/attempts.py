@@ -1,4 +1,4 @@
-"""Decoding one window: an attempt, the retries, and a trial between two languages."""
+"""Decoding one window: single attempts, temperature fallback, and a trial of two languages."""
 
 import math
 import zlib
@@ -13,7 +13,7 @@ from whisperdec.pipeline.window.prompting import Attempt
 from whisperdec.pipeline.window.token_rates import shortest_loop
 
 ENGLISH_SHARE, VOTE_WEIGHT = 0.1, 0.1
-"""English is tried with this much of the leader's votes. Their log then counts so much."""
+"""The share of the leader's votes from which English is tried, and the weight of log votes."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Attempts:
     def best(self, looped: bool) -> Job[Attempt]:
         """Retry at rising temperatures while that helps, and keep the best.
 
-        Where the model has `looped` before, on more frames and in a longer window, little helps.
+        `looped` means that the model already looped on this audio, with more frames and in a longer
+        window. Retries seldom help then, so fewer are made.
         """
         options, attempts = self.encoded.prompter.options, []
         for temperature in options.temperatures:
@@ -66,7 +67,7 @@ class Attempts:
         return self.encoded.window.own.duration >= self.encoded.prompter.guards.shortest_to_halve
 
     def runs_away(self, attempt: Attempt) -> bool:
-        """Whether the text is a loop."""
+        """Whether the text is a repetition loop."""
         prompter = self.encoded.prompter
         repetitive = attempt.compression_ratio > prompter.options.compression_ratio_threshold
         looped = attempt.result.stop_reason == stopping.REPETITION
@@ -77,7 +78,7 @@ class Attempts:
 
 
 def compression_ratio(text: str) -> float:
-    """As zlib gives it with one byte for each character, so that all scripts compare alike."""
+    """The zlib compression ratio at one byte a character, so that all scripts compare alike."""
     codes = {character: index % 256 for index, character in enumerate(dict.fromkeys(text))}
     letters = text.encode() if text.isascii() else bytes(map(codes.__getitem__, text))
     return len(letters) / len(zlib.compress(letters))

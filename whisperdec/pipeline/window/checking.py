@@ -1,4 +1,4 @@
-"""An attempt's text, timed and checked against the sound."""
+"""Timing an attempt's words and checking them against the audio."""
 
 import math
 from collections.abc import Sequence
@@ -31,11 +31,11 @@ class Checked:
     words: list[TimedWord] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     gaps: list[Window] = field(default_factory=list)
-    """Where someone speaks and the words leave that out."""
+    """The parts of the window with speech that no word covers."""
 
     @property
     def faults(self) -> tuple[bool, bool, float, int]:
-        """The worst kind first, so that the better of two attempts compares lower."""
+        """A sort key with the worst kind of fault first, so that the better attempt is lower."""
         left_out = sum(gap.speech_seconds for gap in self.gaps)
         return self.runs_away, not self.words, left_out, len(self.skipped)
 
@@ -43,7 +43,7 @@ class Checked:
 def check(attempts: Attempts, attempt: Attempt, second_try: bool) -> Job[Checked]:
     encoded, language, window = attempts.encoded, attempts.language, attempts.encoded.window
     prompter, guards, result = encoded.prompter, encoded.prompter.guards, attempt.result
-    heard, verbatim = detected(window), prompter.task == "transcribe"
+    presence, verbatim = detected(window), prompter.task == "transcribe"
     checked = Checked(attempt, attempts.runs_away(attempt))
 
     # What looks like a loop may be a long run of one digit, which the sound can vouch for.
@@ -54,17 +54,17 @@ def check(attempts: Attempts, attempt: Attempt, second_try: bool) -> Job[Checked
     if counted:
         checked = Checked(attempt)
     elif checked.runs_away:
-        if heard and attempts.can_halve:
+        if presence and attempts.can_halve:
             return checked
         words = words_of(attempt, prompter.tokenizer, language)
     words = counted or (yield from encoded.time(words, language))
 
     probabilities = yield from encoded.probabilities()
-    if not guards.someone_speaks(heard, words, probabilities):
+    if not guards.someone_speaks(presence, words, probabilities):
         return replace(checked, skipped=[skipped_span(window, NO_SPEECH)])
     if second_try and guards.is_a_guess(words, result.avg_logprob, probabilities):
         return replace(checked, skipped=[skipped_span(window, NO_TEXT, _text(words))])
-    words, skipped = yield from _without_made_up(words, encoded, language, heard)
+    words, skipped = yield from _without_made_up(words, encoded, language, presence)
     words = yield from respelled(words, encoded, language)
     if cut_off := result.stop_reason == stopping.TOKEN_LIMIT:
         words = _up_to_last_clause(words)
@@ -99,15 +99,15 @@ def skipped_span(window: Window, reason: str, text: str = "") -> Skipped:
 
 
 def _without_made_up(
-    words: list[TimedWord], encoded: EncodedWindow, language: str, heard: Detected
+    words: list[TimedWord], encoded: EncodedWindow, language: str, presence: Detected
 ) -> Job[tuple[list[TimedWord], list[Skipped]]]:
-    """The words that were said, and a record of the others."""
+    """The words that are not hallucinated, and a `Skipped` record for each run of the rest."""
     prompter, verbatim = encoded.prompter, encoded.prompter.task == "transcribe"
-    # Judged in the model's own phrases, lest one word timed astray count as made up.
+    # Judge whole phrases, so that one badly timed word does not count as made up.
     verdicts = [
         verdict
         for phrase in into_phrases(words, prompter.special.first_timestamp, pause=math.inf)
-        for verdict in prompter.guards.made_up(phrase, encoded.voice, heard, verbatim)
+        for verdict in prompter.guards.made_up(phrase, encoded.voice, presence, verbatim)
     ]
     if not any(verdicts):
         return words, []
@@ -122,7 +122,10 @@ def _without_made_up(
 
 
 def _up_to_last_clause(words: list[TimedWord]) -> list[TimedWord]:
-    """Of text that was cut off, the part to keep. Its last word may be only half of one."""
+    """Trim text that was cut off to its last whole clause, or else drop its last word.
+
+    That word may be only half of one.
+    """
     counts = range(len(words) - 1, len(words) // 2, -1)
     return words[: next((n for n in counts if words[n - 1].ends_clause), -1)]
 

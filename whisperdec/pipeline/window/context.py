@@ -11,7 +11,7 @@ from whisperdec.options.transcription import MAX_TOKENS
 from whisperdec.tokenizer import Tokenizer
 
 HOTTEST = 0.5
-"""Text sampled any hotter is not passed on."""
+"""Text sampled above this temperature does not condition the next window."""
 LONGEST_PREFIX = MAX_TOKENS // 2
 
 History = tuple[int, ...] | None

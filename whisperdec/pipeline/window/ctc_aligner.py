@@ -1,4 +1,4 @@
-"""The ctc aligner as the pipeline sees it, and which languages it can be used on."""
+"""The ctc aligner's place in the pipeline, and which languages it can be used on."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ class CtcAligner:
         return sharpen(words, logprobs, self._alphabet, encoded.voice)
 
     def conclude(self, transcript: Transcript) -> Transcript:
-        """Own up to the languages that were left alone."""
+        """The transcript with a notice for each language that could not be aligned."""
         notices = [
             f"the ctc aligner's default model knows only English, so speech in {language!r} "
             f"keeps its attention times: {_ADVICE}"

@@ -1,4 +1,4 @@
-"""One window to segments: decode it, and decode again whatever the checks find wanting."""
+"""From one window to segments: decode it, check the result, and decode again what failed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from whisperdec.timing.words import TimedWord
 
 Finding = Segment | Skipped
 Aligner = Callable[[list[TimedWord], EncodedWindow, str], Job[list[TimedWord]]]
-"""Gives sharper times to a window's words, in some language."""
+"""Takes a window's words and their language, and returns them with more precise times."""
 
 
 @dataclass(frozen=True)
@@ -35,41 +35,41 @@ class WindowDecoder:
     context: Sequence[int] = ()
     prefix: Sequence[int] = ()
     detects: bool = False
-    """Whether the language that it is given was only detected, and so can be overruled."""
+    """Whether the language passed in was detected rather than chosen, and so can be overruled."""
     second_try: bool = False
-    """Whether the model has passed over this sound once."""
+    """Whether an earlier attempt gave no words for this audio."""
     halved: bool = False
-    """Whether it has failed on this sound in a longer window."""
+    """Whether this audio is half of a longer window on which decoding failed."""
     doubtful_tries: int = 0
     """How many of the tries that led here gave unlikely text."""
 
     def transcribe(self, encoded: EncodedWindow, language: str | None) -> Job[list[Finding]]:
-        """The window's segments and skipped spans, in order. No `language` means its own."""
-        window, guards, heard = encoded.window, self.prompter.guards, detected(encoded.window)
+        """The window's segments and skipped spans, in order. With no `language`, it is detected."""
+        window, guards, presence = encoded.window, self.prompter.guards, detected(encoded.window)
         probabilities = yield from encoded.probabilities()
-        spoken = language or probabilities.language
+        used_language = language or probabilities.language
         if self.detects:
-            spoken = overruled(spoken, probabilities, window)
+            used_language = overruled(used_language, probabilities, window)
         silent = probabilities.no_speech_prob > self.prompter.options.no_speech_threshold
-        if guards.on and silent and not heard:
+        if guards.on and silent and not presence:
             found: list[Finding] = [skipped_span(window, NO_SPEECH)]
             return (yield from self._with_hints(found, window, [], language))
 
-        attempts = Attempts(encoded, spoken, (), self.prefix)
-        checked = yield from self._best(attempts, heard)
-        said = own_words(checked.words, window)
-        wordless = bool(checked.gaps) and not (self.second_try or said)
-        if (checked.runs_away or wordless) and heard and attempts.can_halve:
+        attempts = Attempts(encoded, used_language, (), self.prefix)
+        checked = yield from self._best(attempts, presence)
+        decoded = own_words(checked.words, window)
+        wordless = bool(checked.gaps) and not (self.second_try or decoded)
+        if (checked.runs_away or wordless) and presence and attempts.can_halve:
             (first, second), halved = window.halves(), replace(self, halved=True)
             found = yield from halved._parts([first], language)
             return found + (yield from replace(halved, prefix=())._parts([second], language))
 
-        found = [*checked.skipped, *(yield from self._segments(checked, encoded, spoken))]
+        found = [*checked.skipped, *(yield from self._segments(checked, encoded, used_language))]
         doubtful = self.doubtful_tries + (not self._is_likely(checked.attempt))
         # With no words, the same audio would only give the same again.
-        if said and not checked.runs_away and doubtful <= guards.second_tries:
+        if decoded and not checked.runs_away and doubtful <= guards.second_tries:
             again = replace(self, prefix=(), second_try=True, doubtful_tries=doubtful)
-            found += yield from again._parts(checked.gaps, language and spoken)
+            found += yield from again._parts(checked.gaps, language and used_language)
         else:
             found += [skipped_span(gap, NO_TEXT) for gap in checked.gaps]
         return (yield from self._with_hints(found, window, checked.words, language))
@@ -81,14 +81,14 @@ class WindowDecoder:
             found += yield from self.transcribe(encoded, language)
         return found
 
-    def _best(self, attempts: Attempts, heard: Detected) -> Job[Checked]:
-        """With the context if that goes well, or else without.
+    def _best(self, attempts: Attempts, presence: Detected) -> Job[Checked]:
+        """Decode with the context and, if the result has faults, without. Returns the better.
 
-        The model passes over speech that its context already holds, and fills the time with
-        invention. Where there may be no speech, the context would only leak into the text.
+        The model skips speech that its context already holds, and hallucinates to fill the time.
+        Where there may be no speech, the context would only leak into the text.
         """
         temperature, candidates = self.prompter.options.temperature, []
-        if heard < Detected.A_WORD:
+        if presence < Detected.A_WORD:
             attempt = yield from attempts.one(temperature, voiced=False)
             return (yield from check(attempts, attempt, self.second_try))
         if self.context:
@@ -107,20 +107,22 @@ class WindowDecoder:
     def _with_hints(
         self, found: list[Finding], window: Window, words: Sequence[TimedWord], language: str | None
     ) -> Job[list[Finding]]:
-        """In order, and with the words that are found when each brief sound is decoded alone."""
+        """`found` in order, plus any words from decoding each brief, uncovered sound alone."""
         guards = self.prompter.guards
         for hint in hints(window, words):
             encoded = yield from EncodedWindow.of(hint, self.prompter)
             probabilities = yield from encoded.probabilities()
             if not guards.sounds_like_language(probabilities):
                 continue
-            spoken = language or probabilities.language
-            attempt = yield from Attempts(encoded, spoken).one(0.0, voiced=False)
-            said = yield from encoded.time(
-                words_of(attempt, self.prompter.tokenizer, spoken), spoken
+            used_language = language or probabilities.language
+            attempt = yield from Attempts(encoded, used_language).one(0.0, voiced=False)
+            decoded = yield from encoded.time(
+                words_of(attempt, self.prompter.tokenizer, used_language), used_language
             )
-            if guards.are_lone_words(said):
-                segments = yield from self._segments(Checked(attempt, words=said), encoded, spoken)
+            if guards.are_lone_words(decoded):
+                segments = yield from self._segments(
+                    Checked(attempt, words=decoded), encoded, used_language
+                )
                 found = [*_around(found, segments[0].start, segments[-1].end), *segments]
         return sorted(found, key=lambda item: item.start)
 
@@ -143,7 +145,7 @@ class WindowDecoder:
 
 
 def _around(found: Iterable[Finding], start: float, end: float) -> Iterator[Finding]:
-    """The findings, now that words are known to lie from `start` to `end`."""
+    """The findings, with skipped spans trimmed or dropped where they overlap `start` to `end`."""
     for item in found:
         if isinstance(item, Segment) or item.end <= start or end <= item.start:
             yield item

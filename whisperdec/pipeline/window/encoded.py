@@ -1,4 +1,4 @@
-"""A window in a job's slot: encoded once, then decoded and timed as often as need be."""
+"""A window in a job's slot: encoded once, then decoded and aligned any number of times."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ from whisperdec.tokenizer import TIMESTAMP_STEP
 
 
 class EncodedWindow:
-    """Valid until its job encodes another window. Make one with `of`."""
+    """An encoded window, valid until its job encodes another. Make one with `of`."""
 
     voice: Voice
     _counts: Tensor
@@ -41,7 +41,7 @@ class EncodedWindow:
         self._kept = np.flatnonzero(
             audible(window).take(middles.astype(int) // VAD_FRAME, mode="clip")
         )
-        """The 20 ms frames that are encoded. The model's clock counts only these."""
+        """The encoder frames left once pauses are shortened. Timestamp tokens count only these."""
         merge = prompter.options.bundle.merges_frames
         self._reduction = safe_reduction(prompter.traits.config, len(self._kept), merge)
         self._can_refine = True
@@ -54,7 +54,7 @@ class EncodedWindow:
         return encoded
 
     def model_time(self, seconds: float) -> float:
-        """A time in the window, as the model would write it."""
+        """Convert a time in the window to the model's clock, on which pauses are shortened."""
         frame = min(round(seconds / TIMESTAMP_STEP), frame_count(self.window))
         return seconds - (frame - int(self._kept.searchsorted(frame))) * TIMESTAMP_STEP
 
@@ -63,7 +63,7 @@ class EncodedWindow:
         return self._probabilities
 
     def refine(self) -> Job[bool]:
-        """Encode again with more frames. Returns False if that was done, or none are missing."""
+        """Encode again with less frame reduction. Returns False if already done, or needless."""
         if possible := self._can_refine and len(self._counts) < AUDIO_POSITIONS:
             yield from self._encode(EXACT if self._reduction == CAREFUL else CAREFUL)
         self._can_refine = False
@@ -72,15 +72,17 @@ class EncodedWindow:
     def time(
         self, words: Sequence[TimedWord], language: str, weigh: bool = False
     ) -> Job[list[TimedWord]]:
-        """The words with times. With `weigh`, they also get their probabilities afresh."""
+        """The words with times from cross-attention and, with `weigh`, new probabilities."""
         if not words:
             return []
         eot, prompt = self.prompter.special.eot, self.prompter.prompt(language, timed=False)
         text = [token for word in words for token in word.tokens if token < eot]
         attention: Attention = yield Align(prompt, text, self._counts, len(self._kept), eot * weigh)
         if weigh:
-            chances = map(math.exp, attention.logprobs)
-            words = [replace(w, probability=fmean(islice(chances, len(w.tokens)))) for w in words]
+            token_probs = map(math.exp, attention.logprobs)
+            words = [
+                replace(w, probability=fmean(islice(token_probs, len(w.tokens)))) for w in words
+            ]
         where = np.zeros((len(text), frame_count(self.window)), np.float32)
         where[:, self._kept] = attention.where
         return time_words(words, attention._replace(where=where), self.voice)

@@ -1,4 +1,4 @@
-"""Encoded windows, kept from one pass over a recording for the next."""
+"""Encoder outputs, kept from one pass over a recording for the next."""
 
 from collections.abc import Hashable
 

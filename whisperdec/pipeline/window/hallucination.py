@@ -1,8 +1,8 @@
-"""Telling text that was spoken from text that the model made up. Its wording plays no part.
+"""Telling real speech from hallucinated text, with no regard to the wording.
 
-The best sign is focus: a spoken word's attention falls on its own sound, while an invented one's
-is spread thin, or falls on the padding or on another word. A bark or a sneeze can hold attention
-too, so the less sure the detector is, the more the words themselves have to show.
+The best sign is focus: a real word's cross-attention falls on its own sound, while a hallucinated
+one's is spread thin, or falls on the padding or on another word. A bark or a sneeze can hold
+attention too, so the less sure the speech detector is, the higher the words themselves must score.
 """
 
 from collections.abc import Sequence
@@ -22,50 +22,50 @@ from whisperdec.tokenizer import TIMESTAMP_STEP
 
 @dataclass(frozen=True)
 class Guards:
-    """The thresholds that keep invented text out, and the verdicts that they give."""
+    """The thresholds that keep hallucinated text out, and the tests that apply them."""
 
     on: bool = True
-    """Off, every verdict keeps the text."""
+    """If False, every test keeps the text."""
 
     focused: float = FOCUSED
-    """The focus of a *clear* word. Spoken words mostly score above 0.5."""
+    """The least focus of a *clear* word. Real words mostly score above 0.5."""
     unfocused: float = 0.2
-    """Invented words mostly score below 0.1."""
+    """The focus below which a word is suspect. Hallucinated words mostly score below 0.1."""
     focused_phrase: float = 1 / 3
-    """A mean over several words is steadier, so it can be held to more than `unfocused`."""
+    """The least mean focus of a phrase. A mean varies less, so this can exceed `unfocused`."""
     several_words: int = 3
-    """Enough for their focus to be trusted."""
+    """How many words it takes for their focus to be trusted."""
     shortest_token: float = 0.06
-    """Seconds. Nobody keeps up a faster pace."""
+    """The fewest seconds a token can take. Nobody keeps up a faster pace."""
 
     likely_word: float = 0.3
-    """The probability of a clear word. Text that is written on noise mostly begins below it."""
+    """The least probability of a clear word. Text decoded from noise mostly begins below it."""
     lone_word: float = 0.45
-    """For a brief sound at which the detector stirs. Barks and cries have reached 0.42."""
+    """The least probability of a word on a brief, faint detection. Barks and cries reached 0.42."""
     very_likely_word: float = 0.7
-    """For a word that the detector does not hear at all."""
+    """The least probability of a word in which the speech detector finds nothing."""
     convincing_words: int = 3
-    """So many different clear words are speech, whatever the detector says: song, say."""
+    """This many different clear words count as speech whatever the detector says, as in song."""
     convincing_language: float = 0.75
-    """The probability of the likeliest language. Noise and music have reached 0.72."""
+    """The top language probability from which sound is speech. Noise and music reached 0.72."""
 
     guess_no_speech: float = 0.3
     """From this no-speech probability, a second try's text must reach `guess_logprob`."""
     guess_logprob: float = -0.65
-    """What the model writes on laughter and fillers is less likely than this."""
+    """A mean log-probability that text decoded from laughter and fillers stays below."""
     hopeless_logprob: float = -1.5
-    """Below this, a second try's text is a guess on any sound."""
+    """The mean log-probability below which a second try's text is dropped, on any audio."""
     second_tries: int = 3
-    """Doubtful texts in a row that may each leave speech for another try. It bounds the work."""
+    """How many unlikely results in a row may each lead to another try. It bounds the work."""
     shortest_to_halve: float = 6.0
-    """Seconds. In less, nobody really says a phrase often enough to look like a loop."""
+    """The shortest window to halve, in seconds. In less, real speech cannot look like a loop."""
 
     def someone_speaks(
-        self, heard: Detected, words: Sequence[TimedWord], probabilities: Probabilities
+        self, presence: Detected, words: Sequence[TimedWord], probabilities: Probabilities
     ) -> bool:
-        """Whether a window's text is of speech at all."""
+        """Whether a window holds speech at all, by the speech detector and the decoded words."""
         clear = self._clear(words)
-        match heard if self.on else Detected.SPEECH:
+        match presence if self.on else Detected.SPEECH:
             case Detected.SPEECH:
                 return True
             case Detected.A_WORD:
@@ -82,27 +82,27 @@ class Guards:
         return probabilities.confidence >= self.convincing_language
 
     def are_lone_words(self, words: Sequence[TimedWord]) -> bool:
-        """Whether to keep the text of a brief sound, where no other words vouch for it."""
+        """Whether to keep the text of a brief sound, which has no other words around it."""
         likely = all(word.probability >= self.likely_word for word in words)
         return likely and any(word.probability >= self.lone_word for word in self._clear(words))
 
     def is_a_guess(
         self, words: Sequence[TimedWord], logprob: float, probabilities: Probabilities
     ) -> bool:
-        """For sound that the model has passed over once: often it had reason, as with an "um"."""
+        """Whether to drop a second try's text. The first often skips for a reason, such as "um"."""
         if len(words) < self.several_words:
             return self.on and not self.are_lone_words(words)
         doubt = probabilities.no_speech_prob > self.guess_no_speech
         return self.on and logprob < (self.guess_logprob if doubt else self.hopeless_logprob)
 
     def made_up(
-        self, phrase: Sequence[TimedWord], voice: Voice, heard: Detected, verbatim: bool
+        self, phrase: Sequence[TimedWord], voice: Voice, presence: Detected, verbatim: bool
     ) -> list[bool]:
-        """For each word of a phrase, in a window where someone speaks, whether it was never said.
+        """For each word of a phrase, whether it is hallucinated. The window must hold speech.
 
         The words of a translation are not `verbatim`: some rightly have no sound of their own.
         """
-        if not self.on or self._lies_on_other_sound(phrase, voice, heard):
+        if not self.on or self._lies_on_other_sound(phrase, voice, presence):
             return [self.on] * len(phrase)
         verdicts = []
         for unfocused, group in groupby(phrase, key=lambda word: word.focus < self.unfocused):
@@ -113,15 +113,17 @@ class Guards:
         return verdicts
 
     def _lies_on_other_sound(
-        self, phrase: Sequence[TimedWord], voice: Voice, heard: Detected
+        self, phrase: Sequence[TimedWord], voice: Voice, presence: Detected
     ) -> bool:
         spans = ((int(w.start / TIMESTAMP_STEP), int(w.end / TIMESTAMP_STEP)) for w in phrase)
         voiced = np.concatenate([voice.voiced[first : last + 1] for first, last in spans])
         focus, several = fmean(word.focus for word in phrase), len(phrase) >= self.several_words
         if voiced.max() < CERTAIN and several and focus < self.focused_phrase:
             return True
-        # Where the detector does hear the window's speech, its doubt has more weight.
-        doubtful = focus < self.unfocused or (heard == Detected.SPEECH and not self._clear(phrase))
+        # Where the detector is sure of speech elsewhere in the window, its doubt counts for more.
+        doubtful = focus < self.unfocused or (
+            presence == Detected.SPEECH and not self._clear(phrase)
+        )
         return doubtful and bool(voiced.mean() < SPEECH_STARTS)
 
     def _clear(self, words: Sequence[TimedWord]) -> list[TimedWord]:

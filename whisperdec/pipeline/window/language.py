@@ -13,36 +13,40 @@ from whisperdec.audio.windows import LONGEST, Window, vad_frames
 from whisperdec.pipeline.window.probabilities import Probabilities
 
 ENOUGH_SPEECH = 8.0
-"""Seconds from which a language can be told."""
+"""The seconds of speech that are enough to detect a language."""
 MOST_WINDOWS_AHEAD = 12
 
 SWITCH_PAUSE = vad_frames(0.3)
 SHORTEST_STRETCH = vad_frames(1.0)
 SWITCH_COST = 6.0
-"""In log-probability times seconds of speech, so that a short stretch needs strong evidence."""
+"""The cost of a change of language, in log-probability times seconds of speech.
+
+So a short stretch needs a much likelier language to switch.
+"""
 
 SURE, RULED_OUT, ENOUGH_TO_OVERRULE = 0.8, 0.02, 4.0
-"""One window has another language than the rest if it gives that this probability, leaves theirs
-less than the second, and has these seconds of speech."""
+"""A window overrules the recording's language if it gives its own at least `SURE`, gives the
+recording's less than `RULED_OUT`, and has `ENOUGH_TO_OVERRULE` seconds of speech.
+"""
 LEAST_SHARE = 0.01
-"""Of a window's vote. Smaller shares are not counted."""
+"""The least share of a window's vote that is counted."""
 
 
 @dataclass(frozen=True)
 class Vote:
     language: str
     seconds: float
-    """Of speech, weighted by the probability that it is in this language."""
+    """Seconds of speech, weighted by the probability that it is in this language."""
 
 
 Votes = tuple[Vote, ...]
-"""The likeliest language first."""
+"""The votes so far, with the likeliest language first."""
 
 
-def counted(votes: Votes, chances: dict[str, float], seconds: float) -> Votes:
-    """`votes`, with those of some more speech."""
-    totals, whole = Counter({vote.language: vote.seconds for vote in votes}), sum(chances.values())
-    totals.update({c: seconds * p / whole for c, p in chances.items() if p >= LEAST_SHARE * whole})
+def counted(votes: Votes, probs: dict[str, float], seconds: float) -> Votes:
+    """`votes` plus `seconds` of speech, shared among the languages by their probabilities."""
+    totals, whole = Counter({vote.language: vote.seconds for vote in votes}), sum(probs.values())
+    totals.update({c: seconds * p / whole for c, p in probs.items() if p >= LEAST_SHARE * whole})
     return tuple(Vote(*each) for each in totals.most_common())
 
 
@@ -52,8 +56,8 @@ def leading(votes: Votes) -> str | None:
 
 def overruled(language: str, probabilities: Probabilities, window: Window) -> str:
     """The recording's `language`, unless the window is plainly in another."""
-    chances = probabilities.languages
-    plain = chances[probabilities.language] >= SURE and chances[language] < RULED_OUT
+    probs = probabilities.languages
+    plain = probs[probabilities.language] >= SURE and probs[language] < RULED_OUT
     return (
         probabilities.language
         if plain and window.speech_seconds >= ENOUGH_TO_OVERRULE
@@ -64,49 +68,50 @@ def overruled(language: str, probabilities: Probabilities, window: Window) -> st
 def with_language_sample(windows: Iterator[Window]) -> Iterator[tuple[Window, Window | None]]:
     """Pair the first window that holds speech with a sample to detect the language on.
 
-    That is the window itself, unless it is a mere greeting: then the next speech is joined to it.
+    The sample is the window itself, unless that holds too little speech: then the next speech is
+    joined to it.
     """
     ahead: list[Window] = []
-    spoken: list[Window] = []
+    voiced: list[Window] = []
     for window in windows:
         if detected(window) >= Detected.A_WORD:
-            spoken.append(window)
-        if not spoken:
+            voiced.append(window)
+        if not voiced:
             yield window, None
             continue
         ahead.append(window)
-        enough = sum(each.speech_seconds for each in spoken) >= ENOUGH_SPEECH
+        enough = sum(each.speech_seconds for each in voiced) >= ENOUGH_SPEECH
         if enough or len(ahead) == MOST_WINDOWS_AHEAD:
             break
     if ahead:
-        yield ahead[0], _joined(spoken if len(spoken) == 1 else list(map(_trimmed, spoken)))
+        yield (ahead[0], _joined(voiced if len(voiced) == 1 else list(map(_trimmed, voiced))))
     for rest in (ahead[1:], windows):
         yield from ((window, None) for window in rest)
 
 
 def stretches(window: Window) -> list[Window]:
     """The window, cut wherever a speaker could have changed language."""
-    cuts, spoken = [0], -window.lead
+    cuts, speech_frames = [0], -window.lead
     for (start, end), (following, _) in pairwise(window.speech.tolist()):
-        spoken += end - start
-        if following - end >= SWITCH_PAUSE and spoken >= SHORTEST_STRETCH:
+        speech_frames += end - start
+        if following - end >= SWITCH_PAUSE and speech_frames >= SHORTEST_STRETCH:
             cuts.append((end + following) // 2)
-            spoken = 0
+            speech_frames = 0
     parts = [window.part(start, stop) for start, stop in pairwise([*cuts, len(window.voice)])]
     return parts if len(parts) > 1 else [window]
 
 
 def by_language(
-    parts: Sequence[Window], chances: Sequence[dict[str, float]], before: str | None
+    parts: Sequence[Window], probs: Sequence[dict[str, float]], before: str | None
 ) -> list[tuple[Window, str]]:
-    """Join neighbouring `parts` that share a language. Weak evidence does not make a switch."""
+    """Label `parts` by the Viterbi path over languages, and join neighbours that share one."""
     paths: dict[str, tuple[float, tuple[str, ...]]]
-    paths = {code: (0.0 if before in (None, code) else -SWITCH_COST, ()) for code in chances[0]}
-    for part, chance in zip(parts, chances, strict=True):
+    paths = {code: (0.0 if before in (None, code) else -SWITCH_COST, ()) for code in probs[0]}
+    for part, own in zip(parts, probs, strict=True):
         best_score, best_path = max(paths.values())
         for code, staying in paths.items():
             score, path = max(staying, (best_score - SWITCH_COST, best_path))
-            paths[code] = score + part.speech_seconds * math.log(chance[code] + 1e-9), (*path, code)
+            paths[code] = (score + part.speech_seconds * math.log(own[code] + 1e-9), (*path, code))
     labelled = groupby(zip(parts, max(paths.values())[1], strict=True), key=lambda pair: pair[1])
     return [(_joined([part for part, _ in run]), code) for code, run in labelled]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Probabilities:
     languages: dict[str, float]
-    """For each that is allowed, its probability among all that the model knows."""
+    """The probability of each allowed language, normalised over all that the model knows."""
     confidence: float
     """The probability of the likeliest language, allowed or not."""
     no_speech_prob: float

@@ -1,4 +1,4 @@
-"""Turning options into requests to the loop, and reading what comes back."""
+"""Building prompts and decoding requests from options, and attempts from their results."""
 
 import zlib
 from collections import Counter
@@ -35,7 +35,7 @@ class Attempt:
     compression_ratio: float
 
     def segment(self, language: str, seek: int, probabilities: Probabilities) -> Segment:
-        """What all of the attempt's segments share. Times and text are left to fill in."""
+        """A template for the attempt's segments, with times and text left to fill in."""
         return Segment(
             start=0.0,
             end=0.0,
@@ -68,7 +68,7 @@ class Prompter:
 
     @property
     def language(self) -> str | None:
-        """The only language that there can be, if there is just one."""
+        """The language, if the options or the checkpoint allow only one."""
         if not (self.options.languages or self.options.multilingual):
             return self.traits.generation.language or (None if self.special.multilingual else "en")
         return self.languages[0] if len(self.languages) == 1 else None
@@ -78,23 +78,23 @@ class Prompter:
         return build_stack(self.options, self.tokenizer, timed, symbols)
 
     def conclude(self, transcript: Transcript) -> Transcript:
-        """Name the language, and own up to a prompt that was cut."""
+        """The transcript with its language set and with notices, such as of a truncated prompt."""
         notices = *transcript.notices, *self.context.notices, *self.traits.notices(self.task)
         language = self.language or _main_language(transcript.segments)
         return replace(transcript, language=language, notices=notices)
 
     def probabilities(self, context: Sequence[int] = ()) -> Job[Probabilities]:
-        """For the audio in the job's slot."""
+        """The language and no-speech probabilities of the audio in the job's slot."""
         logits: Tensor = yield NextLogits([*self._framed(context), self.special.sot])
         known = self.special.languages
-        chances = dict(
+        probs = dict(
             zip(
                 known, logits[self.special.sot + 1 :][: len(known)].softmax(0).tolist(), strict=True
             )
         )
         return Probabilities(
-            languages={code: chances[code] for code in self.languages},
-            confidence=max(chances.values()) if self.special.multilingual else 1.0,
+            languages={code: probs[code] for code in self.languages},
+            confidence=max(probs.values()) if self.special.multilingual else 1.0,
             no_speech_prob=float(logits.softmax(0)[self.special.no_speech]),
         )
 
@@ -107,7 +107,7 @@ class Prompter:
     def request(
         self, prompt: Sequence[int], temperature: float, offset: int = 0, forced: Sequence[int] = ()
     ) -> Decode:
-        """The window's `offset` in samples gives it a random stream of its own."""
+        """A decoding request. The window's `offset`, in samples, gives it its own random stream."""
         options = self.options
         seed = options.seed, offset, round(temperature * 1000)
         timed = self.special.no_timestamps not in prompt
@@ -146,8 +146,11 @@ class Prompter:
         return codes or special.languages
 
 
-def as_read(text: str) -> str:
-    """Of the same length. The decoder seldom writes in capitals, and reads them badly."""
+def without_all_caps(text: str) -> str:
+    """`text` in lower case if it is all capitals, which the decoder seldom writes and scores badly.
+
+    The length never changes.
+    """
     return text.lower() if text.isupper() and len(text.lower()) == len(text) else text
 
 

@@ -1,8 +1,8 @@
-"""Hotwords that the decoder missed from their first token on.
+"""Putting in hotwords that the decoder missed from their first token on.
 
 A processor sees one token ahead, and a boost that is strong enough to start a rare name starts it
-in many wrong places too. So words that sound like a hotword get a second look, in which the
-decoder reads both spellings whole.
+in many wrong places too. So words that sound like a hotword are rescored: the decoder prefills both
+spellings whole, and the likelier wins.
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from whisperdec.timing.likeness import Alike, sounding_like
 from whisperdec.timing.segments import in_place_of
 from whisperdec.timing.words import TimedWord
 
-MOST_LOOKS = 12
+MOST_CANDIDATES = 12
 FOLLOWING_TOKENS = 2
-"""They show whether a spelling accounts for as much of the sound as it should."""
+"""Tokens scored after a spelling, which show whether it accounts for all of its sound."""
 COMMON_SHARE = 0.5
-"""Of the boost, against words that are common enough to have a token each."""
+"""The share of the boost that applies against words common enough to have a token each."""
 
 
 def respelled(
@@ -32,37 +32,41 @@ def respelled(
     """
     if not (hotwords := encoded.prompter.options.hotwords) or not words[first:]:
         return words
-    looks = [each for each in sounding_like(hotwords, words) if each.start >= first][:MOST_LOOKS]
+    candidates = [each for each in sounding_like(hotwords, words) if each.start >= first][
+        :MOST_CANDIDATES
+    ]
     places = [[word] for word in words]
     taken = set[int]()
-    better = yield from _better(looks, words, encoded, language)
-    for _, look, logprobs in sorted(better, reverse=True):
-        if taken.isdisjoint(run := range(look.start, look.stop)):
+    better = yield from _better(candidates, words, encoded, language)
+    for _, candidate, logprobs in sorted(better, reverse=True):
+        if taken.isdisjoint(run := range(candidate.start, candidate.stop)):
             taken.update(run)
-            old = words[look.start : look.stop]
-            new = in_place_of(old, look.text, encoded.prompter.tokenizer, language, logprobs)
-            places[look.start : look.stop] = [new, *[[]] * (len(run) - 1)]
+            old = words[candidate.start : candidate.stop]
+            new = in_place_of(old, candidate.text, encoded.prompter.tokenizer, language, logprobs)
+            places[candidate.start : candidate.stop] = [new, *[[]] * (len(run) - 1)]
     return list(chain(*places))
 
 
 def _better(
-    looks: Sequence[Alike], words: Sequence[TimedWord], encoded: EncodedWindow, language: str
+    candidates: Sequence[Alike], words: Sequence[TimedWord], encoded: EncodedWindow, language: str
 ) -> Job[list[tuple[float, Alike, list[float]]]]:
     """The spellings that win with their boost, each with its margin and log-probabilities."""
     better, prompter, eot = [], encoded.prompter, encoded.prompter.special.eot
     own = [[token for token in word.tokens if token < eot] for word in words]
     text, edges = [*chain(*own), eot], [0, *accumulate(map(len, own))]
     # From the last to the first, since each pass overwrites the KV cache after its place.
-    for look in sorted(looks, reverse=True):
-        start, stop = edges[look.start], edges[look.stop]
+    for candidate in sorted(candidates, reverse=True):
+        start, stop = edges[candidate.start], edges[candidate.stop]
         before = [*prompter.prompt(language, timed=False), *text[:start]]
-        after, spelled = text[stop:][:FOLLOWING_TOKENS], prompter.tokenizer.encode(look.text)
+        after, spelled = text[stop:][:FOLLOWING_TOKENS], prompter.tokenizer.encode(candidate.text)
         if len(before) + max(len(spelled), stop - start) + len(after) > TEXT_POSITIONS:
             continue
         old = yield Logprobs(before, [*text[start:stop], *after], eot, cached=True)
         new = yield Logprobs(before, [*spelled, *after], eot, cached=True)
-        common = all(sum(word.sounded) == 1 for word in words[look.start : look.stop])
-        boost = prompter.options.hotword_boost * look.likeness**2 * (COMMON_SHARE if common else 1)
+        common = all(sum(word.sounded) == 1 for word in words[candidate.start : candidate.stop])
+        boost = (
+            prompter.options.hotword_boost * candidate.likeness**2 * (COMMON_SHARE if common else 1)
+        )
         if (margin := sum(new) - sum(old) + boost) > 0:
-            better.append((margin, look, new))
+            better.append((margin, candidate, new))
     return better

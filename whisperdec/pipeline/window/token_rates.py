@@ -19,7 +19,7 @@ _LANGUAGES_BY_RATE = {
 _RATES = {code: rate for rate, codes in _LANGUAGES_BY_RATE.items() for code in codes.split()}
 
 WINDOW_TOKENS = 200
-"""The text that a window is sized for. With its timestamps, that fills the default limit."""
+"""The text tokens that a window is sized for. With timestamps, they fill the default limit."""
 LOOP_SECONDS = 2
 
 
@@ -31,7 +31,10 @@ def sized(window: Window, language: str | None) -> list[Window]:
 
 
 def shortest_loop(language: str) -> int:
-    """In tokens. Where each letter takes several, a word said three times is not yet a loop."""
+    """The fewest tokens that count as a loop.
+
+    Where each letter takes several tokens, a word said three times is not yet one.
+    """
     return max(LOOP_TOKENS, LOOP_SECONDS * _rate(language))
 
 

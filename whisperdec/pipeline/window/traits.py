@@ -1,4 +1,4 @@
-"""What a checkpoint can do and was made for, from its files and from asking the network."""
+"""A checkpoint's capabilities and defaults, from its files and from probing the network."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,7 +24,10 @@ from whisperdec.tokenizer import TIMESTAMP_STEP, Tokenizer
 Task = Literal["transcribe", "translate"]
 
 LEAST_TIMESTAMP_CHANCE = 0.05
-"""OpenAI's models give about 0.5, and 200 steps of training without timestamps leave 0.02."""
+"""The least timestamp probability of a model that writes them.
+
+OpenAI's models give about 0.5, and 200 steps of training without timestamps leave 0.02.
+"""
 
 _ONLY_TRANSCRIBE = {hub.MODELS["turbo"], *(r for r in hub.MODELS.values() if "/distil-" in r)}
 
@@ -39,7 +42,7 @@ class Traits:
     timestamps: bool = True
     """Whether it writes timestamp tokens."""
     translates: bool | None = True
-    """None if that is in doubt."""
+    """Whether it can translate, or None if that is unknown."""
 
     @classmethod
     def of(cls, name: str | Path, loop: Loop, tokenizer: Tokenizer) -> Self:
@@ -57,7 +60,7 @@ class Traits:
         return cls(str(name), config, front_end, config.generation, timestamps, translates)
 
     def stock(self) -> Self:
-        """As openai-whisper runs any checkpoint: with none of its own settings."""
+        """The traits without the checkpoint's own settings, as openai-whisper runs any model."""
         return replace(self, generation=GenerationConfig(), timestamps=True)
 
     def task(self, given: Task | None) -> Task:
@@ -73,9 +76,9 @@ class Traits:
 
 
 def _writes_timestamps(config: Config, tokenizer: Tokenizer) -> Job[bool]:
-    """Whether the network, left to itself, would open a segment and close it.
+    """Whether the network opens and closes a segment with timestamps when no rule forces it.
 
-    No file records how a model was trained. The habit hardly depends on the audio, so a second of
+    No file records how a model was trained. The answer hardly depends on the audio, so a second of
     silence serves.
     """
     special, mel = tokenizer.special, window_mel(torch.zeros(SAMPLE_RATE), config.mel_bins)
