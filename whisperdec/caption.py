@@ -10,7 +10,7 @@ from whisperdec.wordbreak import ends_sentence
 
 @dataclass(frozen=True)
 class Caption:
-    """Confirmed text follows on from the last, and never changes.
+    """Some live text. Once confirmed, it follows on from the last such and never changes.
 
     Provisional text stands after all confirmed text, until the next caption of either kind.
     """

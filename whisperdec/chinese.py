@@ -24,7 +24,7 @@ _HAN = regex.compile(r"\p{Han}+")
 
 
 class Characters(Enum):
-    """The traditional standards differ in a few forms. Their values are OpenCC's conversions."""
+    """A character standard, as an OpenCC conversion. The traditional ones differ in a few forms."""
 
     SIMPLIFIED = "t2s"
     TAIWAN = "t2tw"
@@ -42,13 +42,13 @@ class Orthography:
 
     tokenizer: Tokenizer
     characters: dict[str, Characters]
-    """By language code."""
+    """The standard to write, by language code."""
     verbatim: Sequence[str]
     """The user's own spellings, which are written as they were typed."""
 
     @classmethod
     def of(cls, options: Options, tokenizer: Tokenizer) -> Self:
-        """A language tag decides, or else the script of the prompt and the prefix."""
+        """The orthography that a language tag asks for, or else that of the prompt and prefix."""
         prefix = (options.prefix or "").strip()
         characters = _like((options.initial_prompt or "") + prefix)
         tagged = {_tagged(*tag) for tag in map(chinese_subtags, options.languages) if tag}
@@ -73,14 +73,14 @@ class Orthography:
         return written
 
     def words(self, words: Sequence[Word], language: str | None, before: str = "") -> list[Word]:
-        """Converted as one text that follows `before`: a character's form depends on the next."""
+        """Convert `words` as one text after `before`, as a character's form depends on context."""
         spellings = [word.word for word in words]
         text = self.text(before + "".join(spellings), language)
         cuts = pairwise(accumulate(map(len, spellings), initial=len(before)))
         return [replace(word, word=text[a:b]) for word, (a, b) in zip(words, cuts, strict=True)]
 
     def applied(self, found: Found, language: str | None) -> Found:
-        """A segment or a skipped span, whose `language` counts unless it names its own."""
+        """Convert a segment or a skipped span. `language` is used unless it names its own."""
         if not isinstance(found, Segment):
             return replace(found, text=self.text(found.text, language))
         if (text := self.text(found.text, found.language)) == found.text:

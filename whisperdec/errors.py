@@ -26,4 +26,4 @@ class OverwriteError(OptionError):
 
 
 class KeptError(OverwriteError):
-    """That file is read-only or was edited. With `--resume` it counts as done."""
+    """The output is read-only or was edited. With `--resume` it counts as done."""

@@ -12,7 +12,7 @@ class ScoredToken:
     logprob: float
     start: float
     end: float
-    """The seconds of the window in which it was read."""
+    """With `start`, the span in seconds of the window in which the token was scored."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Score:
 
     @property
     def logprob(self) -> float:
-        """Of the whole text. Use this to choose between texts for one recording."""
+        """The whole text's log-probability. Use it to choose between texts for one recording."""
         return sum(token.logprob for token in self.tokens)
 
     @property
     def perplexity(self) -> float:
-        """1 for a text that the model is sure of. Use this to compare recordings."""
+        """The perplexity: 1 for a text that the model is sure of. Use it to compare recordings."""
         return math.exp(-self.logprob / len(self.tokens))

@@ -15,7 +15,7 @@ OVERFLOW = "the sound system dropped some audio"
 def microphone(
     name: str | None, notify: Callable[[str], None]
 ) -> Iterator[tuple[Iterator[bytes], int]]:
-    """Its pieces and their rate, which is the device's own since not all of them can resample."""
+    """Yield the PCM pieces and their rate, which is the device's own since not all can resample."""
     try:
         import sounddevice
     except OSError as error:

@@ -45,7 +45,7 @@ class Audio:
     name: str
     """What to call the recording in messages."""
     channels: int
-    """How many there are. It rises during the first pass if a stream gains some midway."""
+    """The number of channels. It rises during the first pass if a stream gains some midway."""
     expected_duration: float | None
     """Seconds, as the header claims: a hint for progress bars."""
     notices: list[str]
@@ -133,7 +133,7 @@ class Audio:
             self._reader = None
 
     def _repaired(self, chunk: Chunk) -> Chunk:
-        """Damaged floats are silenced: one NaN would spread through a whole window."""
+        """The chunk with damaged floats silenced, since one NaN would spread through a window."""
         if peak_of(chunk.samples) <= MAX_PEAK:
             return chunk
         self._notify(DAMAGED)

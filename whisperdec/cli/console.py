@@ -46,7 +46,7 @@ def printable(text: str) -> str:
 
 
 def report(name: str, transcript: Transcript) -> None:
-    """Say what the transcript's text does not."""
+    """Print what the transcript's text does not show, such as its notices."""
     for notice in transcript.notices:
         complain(f"{name}: {notice}")
     sounds = defaultdict[int | None, float](float)

@@ -45,7 +45,7 @@ Formats = Annotated[
 
 _PANELS = {"Hardware": "Hardware", "Layout": "Subtitles"}
 _ORDER = [None, "Subtitles", "Audio", "Hardware", "Archives", "Vocabulary and repetition"]
-"""Of the panels that most people need. The others follow."""
+"""The order of the help panels that most people need. The others follow."""
 _PLACEHOLDERS = {bool: " ", int: "N", float: "X", str: "TEXT", list[str]: "TEXT", Path: "FILE"}
 
 
@@ -83,7 +83,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _labelled(parameter: inspect.Parameter) -> inspect.Parameter:
-    """Typer would show Python's types, and `<bool>` after a switch looks like a value to give."""
+    """Give a flag a plain metavar. Typer's `<bool>` after a switch looks like a value to give."""
     form, about = get_args(parameter.annotation)
     if isinstance(about, OptionInfo) and not about.metavar:
         form = get_args(form)[0] if NoneType in get_args(form) else form

@@ -118,7 +118,10 @@ def _standard_input() -> Iterator[bytes]:
 
 @contextmanager
 def _stopping() -> Iterator[threading.Event]:
-    """The first signal lets the last words be confirmed. A second one does as it usually does."""
+    """Yield an event that the first SIGINT or SIGTERM sets. A second has its usual effect.
+
+    That gives the last words time to be confirmed.
+    """
     stop = threading.Event()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 

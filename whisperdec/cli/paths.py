@@ -23,9 +23,9 @@ STANDARD_INPUT = 0
 FOLDER_FORMAT = "srt"
 SUBTITLE_FORMATS = {"srt", "vtt", "ass", "lrc"}
 WORD_FORMATS = {*SUBTITLE_FORMATS, PAGE}
-"""Cues break at word times and a page plays from them, so these get them unasked."""
+"""Formats that get word times unasked: cues break at them, and a page plays from them."""
 JOINABLE_FORMATS = {"txt", "json"}
-"""Several of these in a row on standard output can still be read."""
+"""Formats that stay readable when several files follow each other on standard output."""
 
 
 def plan(
@@ -78,7 +78,7 @@ def files_behind(model: str | None, options: Options) -> Iterator[str | Path | N
 
 
 def refuse_early(targets: list[Target], options: Options) -> None:
-    """Spare the user the wait for a model, where we can already tell that the call will fail."""
+    """Raise before a model is loaded, if it is already clear that the call will fail."""
     for name in options.languages:
         language_code(name)
     source = targets[0].source
@@ -96,7 +96,7 @@ def check_color(targets: list[Target]) -> None:
 
 
 def check_outputs(target: Target, origin: Origin | None, resume: bool = False) -> None:
-    """A resumed run passes over files that are to be kept, each with a message of its own."""
+    """Raise if an output may not be replaced. A resumed run skips files to be kept instead."""
     for path in target.paths:
         with suppress(*[KeptError] if resume else []):
             outputs.check(path, target.inputs, None if resume else origin)
@@ -110,7 +110,7 @@ def check_trace(trace: Path, targets: list[Target]) -> None:
 
 
 def check_encoding(options: Options, *text_files: str | Path | None) -> None:
-    """Someone who gives it without a file to read takes it for the outputs' encoding."""
+    """Refuse `encoding` with no file to read: the user has taken it for the outputs' encoding."""
     if not any([options.hotwords_file, *text_files]):
         options.refuse("no text file to read: outputs are always UTF-8", "encoding")
 
@@ -144,7 +144,7 @@ def _file_format(output: str, formats: list[str]) -> str:
 
 
 def _distinct_stems(paths: list[Path]) -> list[str]:
-    """Names that clash keep their extension, and then get a number. Some disks ignore case."""
+    """Stems that differ even ignoring case. A clash keeps its extension, then gets a number."""
     stems = [str(path.with_suffix("")) for path in paths]
     uses = Counter(map(str.casefold, stems))
     taken = {stem for stem, count in uses.items() if count == 1}

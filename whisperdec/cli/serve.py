@@ -53,7 +53,7 @@ def serve(
 
 
 def _listen(host: str, port: int, key: str | None) -> socket.socket:
-    """Before the model loads, so that a wrong address fails at once."""
+    """Open the socket. This comes before the model loads, so that a wrong address fails at once."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError) as error:

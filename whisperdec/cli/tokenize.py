@@ -44,7 +44,7 @@ def tokenize(
 
 
 def _parse_ids(text: str, vocab_size: int) -> list[int]:
-    """Brackets are passed over, so that a list can be pasted from Python or JSON."""
+    """Parse token ids. Brackets are ignored, so that a list can be pasted from Python or JSON."""
     items = re.findall(r"[^\s,\[\]]+", text)
     for item in items:
         if not (re.fullmatch(r"\d{1,9}", item) and int(item) < vocab_size):

@@ -33,7 +33,7 @@ class Decode:
     forced: Sequence[int] = ()
     """Tokens that the result begins with, and that processors see as sampled."""
     draft: Sequence[int] = ()
-    """A guess at the next tokens, verified in one pass as in speculative decoding."""
+    """A guess at the next tokens, verified as in speculative decoding. It only saves time."""
     offset: float = 0.0
     """Seconds of the recording before the window."""
     audio_end: float = 30.0

@@ -44,7 +44,7 @@ NO_INPUTS = Inputs()
 
 
 def is_text(path: Path) -> bool:
-    """No recording is, whatever its name or format, and neither is a model or a document."""
+    """Whether the file holds text, judged by content. No recording, model or document does."""
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -180,7 +180,7 @@ def _draft_in(folder: Path) -> Iterator[Path]:
 
 @cache
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Those whose process was killed, which frees their locks. Once will do for a folder."""
+    """Remove, once for each folder, the drafts whose locks a killed process has freed."""
     for lock in folder.glob(".whisperdec-*.lock"):
         with suppress(OSError), _holding(lock, wait=False):
             pass

@@ -39,10 +39,10 @@ class Origin:
     """A digest of all that a transcription depends on. Other commands' outputs have none."""
     damage: tuple[str, ...] = ()
     fingerprint: str = ""
-    """Of the recording. It is taken only when needed, since that means reading the file."""
+    """The recording's digest. It is taken only when needed, since that means reading the file."""
 
     def same_recording(self, recorded: "Origin") -> bool:
-        """A file that has changed in place counts as the same, and so does one that has moved."""
+        """Whether both are of one recording, even if its file was moved or changed in place."""
         if self.recording == recorded.recording:
             return True
         return "" != recorded.fingerprint == self.fingerprinted().fingerprint
@@ -79,7 +79,7 @@ def add(path: Path, origin: Origin, content: Path) -> None:
 
 
 def records_of(path: Path) -> list[Record]:
-    """Of outputs with this file's content, or else of the last that was written to its path."""
+    """The records of outputs with this file's content, or else of the last one at its path."""
     key, content = _key(path), _digest(path)
     queries = [
         ("path = ? AND content = ?", (key, content)),
@@ -133,7 +133,7 @@ def _file() -> Path:
 
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    """One transaction."""
+    """Open the database for one transaction."""
     _file().parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(_file(), timeout=60)) as database, database:
         database.executescript(_SCHEMA)

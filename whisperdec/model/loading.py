@@ -58,7 +58,7 @@ def on_int8(checkpoint: Readable) -> tuple[Weights, Backend]:
 
 
 def batch_size_for(network: Network, lanes: int) -> int:
-    """On CUDA, as many slots as fit in a share of the free memory."""
+    """The default number of slots: on CUDA, as many as fit in a share of the free memory."""
     if network.device.type != "cuda":
         return USUAL_BATCH_SIZE
     config, (free, _) = network.config, torch.cuda.mem_get_info(network.device)

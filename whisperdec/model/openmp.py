@@ -35,7 +35,7 @@ class OpenMp:
 
     @contextmanager
     def limited(self, count: int) -> Iterator[None]:
-        """Set that number, for the calling thread alone."""
+        """Set torch's number of threads, for the calling thread alone."""
         if (own := self.count()) == count:
             yield
             return
@@ -64,7 +64,10 @@ class OpenMp:
             threading.Thread(target=run, name="whisperdec-openmp", daemon=True).start()
 
     def _hold_spare_team(self) -> None:
-        """The team lasts as long as the thread that calls this."""
+        """Start an oversized OpenMP team, and keep it while the machine is busy.
+
+        The team lasts as long as the thread that calls this.
+        """
         with self.limited((os.cpu_count() or 1) + 1):
             torch.ones(SHARED_OUT)
         while _is_busy():
@@ -72,7 +75,7 @@ class OpenMp:
 
 
 def _is_busy() -> bool:
-    """Takes a tick to tell."""
+    """Whether our threads have to queue for cores. It takes one `TICK` to measure."""
     before = _queued_seconds()
     time.sleep(TICK)
     after = _queued_seconds()

@@ -51,7 +51,7 @@ class Threads:
                 del _process.working[caller]
 
     def driving(self, items: Generator[T, None, None]) -> Generator[T, None, None]:
-        """The same items, each made on these threads. Between them the caller has its own."""
+        """Yield `items`, each made on these threads. Between them the caller's setting holds."""
         with closing(items):
             while True:
                 with self.working():

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    """Details: the `range` of a number, a `short` flag, and the `group` to list it under.
+    """Declare an option. `details`: a number's `range`, a `short` flag, and its help `group`.
 
     An option that takes several forms has a function to `parse` them, and its `flag`'s type.
     """

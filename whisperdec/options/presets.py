@@ -11,7 +11,10 @@ class Preset:
     lasting_prompt: bool = True
     """Whether the initial prompt serves every window that has no such text."""
     cuts_at_pauses: bool = True
-    """Otherwise a window starts where the last one's timestamps ended, and words get no times."""
+    """Whether to cut at pauses.
+
+    Otherwise a window starts where the last one's timestamps ended, and words get no times.
+    """
     merges_frames: bool = True
     own_timestamp_rules: bool = True
     """Whether to add the two rules that openai-whisper lacks."""

@@ -20,9 +20,9 @@ from whisperdec.options.presets import PRESETS, Preset
 MAX_BATCH_SIZE, MAX_SEQUENCES = 256, 16
 MAX_PROMPT_LENGTH = 100_000
 MAX_TOKENS = 224
-"""In a window's text. The other half of the decoder's positions is for its context."""
+"""The most tokens in a window's text. The other half of the decoder's positions is context."""
 SMALLEST_INCREMENT = 0.01
-"""Of the temperature, which bounds the attempts at a window."""
+"""The smallest step of the temperature fallback, which bounds the attempts at a window."""
 
 _audio, _context, _search, _steering, _stopping, _decoding = (
     partial(option, group=group)
@@ -188,7 +188,7 @@ class Options(Checked):
 
     @property
     def temperatures(self) -> list[float]:
-        """Of each attempt at a window."""
+        """The temperature of each attempt at a window."""
         step = self.temperature_increment_on_fallback
         retries = int(max(1 - self.temperature, 0) / step + 1e-6) if step else 0
         return [round(self.temperature + step * retry, 6) for retry in range(retries + 1)]
@@ -214,7 +214,7 @@ class Options(Checked):
         return self.words or self.aligner == "ctc"
 
     def _read_hotwords(self, path: Path) -> None:
-        """From here on the options stand alone, wherever they are sent."""
+        """Add the file's words to `hotwords`, so that the options no longer depend on the file."""
         if not (text := read_text(path, self.encoding)).strip():
             raise TextError(f"{path} holds no hotwords")
         object.__setattr__(self, "hotwords", [*self.hotwords, text])

@@ -26,7 +26,7 @@ from whisperdec.transcript import Transcript
 
 
 def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Session]) -> FastAPI:
-    """`sessions` is kept up to date with the realtime sessions that are open."""
+    """Build the app. It keeps `sessions` up to date with the open realtime sessions."""
     metrics, started = Metrics(worker.loop), int(time.time())
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_middleware(Guard, key, {"/health", *page.FILES}, limits, metrics)
@@ -107,7 +107,7 @@ def build_app(worker: Worker, limits: Limits, key: str | None, sessions: set[Ses
 
 
 async def _until_over(request: Request) -> None:
-    """ASGI reports a disconnect both when the client leaves and when the reply is complete."""
+    """Wait until the client leaves or the reply is complete. ASGI calls both a disconnect."""
     while (await request.receive())["type"] != "http.disconnect":
         pass
 

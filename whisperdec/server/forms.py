@@ -38,7 +38,7 @@ class Hints(Strict):
     @field_validator("language", "languages", "keywords", "prompt")
     @classmethod
     def _is_short(cls, value: str | list[str] | None) -> str | list[str] | None:
-        """These are tokenized on the model's thread."""
+        """Limit the length of fields that are tokenized on the model's thread."""
         if len("".join(value or "")) > MAX_FIELD_BYTES:
             raise ValueError(f"it may have up to {MAX_FIELD_BYTES} characters")
         return value
@@ -62,7 +62,7 @@ class Form(Hints):
 
     @classmethod
     def of(cls, data: FormData) -> Self:
-        """A list is its field repeated, with or without brackets. An empty field is left out."""
+        """Parse a form. A list is a repeated field, brackets or not. Empty fields are ignored."""
         fields: dict[str, Any] = {}
         for key, value in data.multi_items():
             if value == "":
@@ -75,7 +75,7 @@ class Form(Hints):
 
     @property
     def needs_words(self) -> bool:
-        """Subtitle cues are cut and timed by them."""
+        """Whether word times are needed, as they are to cut and time subtitle cues."""
         return "word" in self.timestamp_granularities or self.response_format in SUBTITLES
 
     @field_validator("file", mode="before")

@@ -19,7 +19,7 @@ from whisperdec.server.settings import Limits
 KEY_PROTOCOL = "openai-insecure-api-key."
 """A browser cannot give a WebSocket headers, so OpenAI takes the key in a subprotocol."""
 SLOWEST_UPLOAD = 1000
-"""Bytes a second. A client that drips more slowly runs out of time like one that stalls."""
+"""The slowest upload, in bytes a second. A slower one times out like one that stalls."""
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -87,7 +87,7 @@ class Guard:
 
     @contextmanager
     def _in_queue(self, scope: Scope) -> Iterator[None]:
-        """Only uploads and sockets take a place, so a full server still shows its health."""
+        """Hold a place in the queue, for uploads and sockets only, so health checks still pass."""
         places = scope["type"] == "websocket" or scope["method"] == "POST"
         if self._queued + places > (most := self._limits.max_queue):
             raise Problem(f"the queue of {most} is full: try again shortly", 429, "queue_full")

@@ -22,7 +22,7 @@ FILES = {
 
 
 async def events(updates: AsyncIterator[Update]) -> AsyncIterator[Json]:
-    """Parts for `Viewer.append`. The last brings the subtitles, so nothing need be kept here."""
+    """Yield parts for `Viewer.append`. The last has the subtitles, so nothing is kept here."""
     async for update in updates:
         if isinstance(transcript := update.outcome, Transcript):
             subtitles = {format: transcript.render(format) for format in SUBTITLES}

@@ -30,7 +30,7 @@ from whisperdec.server.worker import Worker
 
 SHORTEST_COMMIT = 0.1
 PIECE_BYTES = 2**18
-"""One event can hold half an hour, so it is fed in pieces."""
+"""The most audio to feed at once. One event can hold half an hour."""
 MAX_SEPARATORS = 10_000
 """Each value of an event costs a kilobyte if it is wrong, and may take two bytes to send."""
 BUFFER, TRANSCRIPTION = "input_audio_buffer", "conversation.item.input_audio_transcription"
@@ -53,7 +53,10 @@ class _Item:
 
 
 class Session:
-    """One task reads events, and another transcribes. The reader helps when it must wait."""
+    """A realtime session: one task reads events, and another transcribes.
+
+    The reader transcribes too, when it would otherwise have to wait.
+    """
 
     def __init__(self, socket: WebSocket, worker: Worker, limits: Limits, metrics: Metrics) -> None:
         self._socket, self._worker, self._limits, self._metrics = socket, worker, limits, metrics

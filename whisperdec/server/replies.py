@@ -40,7 +40,7 @@ async def reply(updates: AsyncIterator[Update], form: Form, task: str) -> Respon
 
 
 async def event_stream(events: AsyncIterator[Json]) -> Response:
-    """The status waits for the first event, so that a failure before it gets its own."""
+    """A server-sent event stream. It awaits the first event, so an early error sets the status."""
     first = await anext(events)
 
     async def lines() -> AsyncIterator[str]:
@@ -57,7 +57,7 @@ async def event_stream(events: AsyncIterator[Json]) -> Response:
 
 
 def plain(segments: Sequence[Segment]) -> list[Json]:
-    """As in our own JSON."""
+    """The segments as whisperdec's own JSON has them."""
     return list(document(Transcript(tuple(segments), None, 0))["segments"])
 
 
@@ -109,7 +109,7 @@ def _times(segments: Sequence[Segment], form: Form, first_id: int = 0) -> Json:
 
 
 def _bare(word: str) -> str:
-    """OpenAI's words have no space or punctuation around them."""
+    """The word as OpenAI gives it, with no space or punctuation around it."""
     return _OUTER_PUNCTUATION.sub("", word) or word.strip()
 
 

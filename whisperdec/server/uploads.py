@@ -55,7 +55,7 @@ def check_duration(seconds: float, limit: float) -> None:
 def updates(
     model: Model, upload: IO[bytes], options: Options, limit: float, has_left: Callable[[], bool]
 ) -> Steps[Update]:
-    """The last update has the transcript as its outcome.
+    """Transcribe an upload. The last update has the transcript as its outcome.
 
     The first step decodes the file. A file can make that as slow as it likes, so take that step on
     another thread than the model's.

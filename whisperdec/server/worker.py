@@ -142,7 +142,7 @@ class Worker:
 
 
 def _warm_up(model: Model) -> None:
-    """Load the detector, and compile or load the kernels, before anyone waits for them."""
+    """Load the VAD, and compile or load the kernels, before anyone waits for them."""
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * SAMPLE_RATE).astype(np.float32)
     model.transcribe(noise, words=True)
     model.generate([model.encode(noise)] * 2, max_tokens=4, ignore_eos=True)

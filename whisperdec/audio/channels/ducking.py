@@ -18,7 +18,7 @@ from whisperdec.audio.vad import VAD_FRAME, Vad
 
 # In VAD frames of 32 ms.
 PHRASE = 8
-"""Speech keeps the detector certain for this long either way. Music sets it off for a moment."""
+"""Speech keeps the VAD certain for this long either way. Music triggers it only briefly."""
 MARGIN = 16
 """A channel is left alone this close to its speech, whose edges the detector misses."""
 HOLD = 96

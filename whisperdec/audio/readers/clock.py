@@ -20,7 +20,7 @@ JUMPS = "the timestamps jump too far to be believed; the audio was joined up acr
 
 
 class Clock:
-    """Follows one track. `origin` is the timestamp, in seconds, at which playback starts."""
+    """Times one track's frames. `origin` is the timestamp, in seconds, where playback starts."""
 
     def __init__(self, origin: float, file_bytes: int, notify: Notify) -> None:
         self._origin = origin

@@ -125,7 +125,7 @@ class ContainerReader:
         return filled and len(self._container.streams) == 1
 
     def _peek_channels(self) -> int:
-        """For a track that starts too far into a broadcast for FFmpeg's own look ahead."""
+        """The channel count of a track that starts too late in a broadcast for FFmpeg's probe."""
         first = list(islice(self._frames, 1))
         self._frames = chain(first, self._frames)
         return first[0].layout.nb_channels if first else 1
@@ -148,7 +148,7 @@ class ContainerReader:
 
 
 class _Input:
-    """A file as FFmpeg expects one: a seek to a damaged index's wild offset fails, and no more."""
+    """Wraps a file for FFmpeg, so that a seek to a damaged index's offset fails without raising."""
 
     def __init__(self, file: File) -> None:
         # PyAV swallows a Ctrl-C that arrives in Python code, so reads go straight to the file.

@@ -1,7 +1,7 @@
-"""Every source of encoded audio as one thing: a file on disk that the decoders can seek in.
+"""Opening any source of encoded audio as a file on disk that the decoders can seek in.
 
-The decoders get an open file and never a name, so they choose a format by content and cannot take
-a path for an address.
+The decoders get an open file and never a name, so they choose a format by content and cannot take a
+path for an address.
 """
 
 import io
@@ -77,7 +77,7 @@ def open_file(source: Encoded) -> Iterator[io.FileIO]:
 
 
 def size_of(file: File) -> int:
-    """Leaves the position as it is, since a decoder may be reading from there."""
+    """The size in bytes. The position is kept, since a decoder may be reading from there."""
     position, size = file.tell(), file.seek(0, os.SEEK_END)
     file.seek(position)
     return size

@@ -1,4 +1,4 @@
-"""Walks through the framing of Ogg and Matroska files, whose damage FFmpeg skips without a word.
+"""Walks through the framing of Ogg and Matroska files, whose damage FFmpeg skips silently.
 
 Each walk returns a notice, or None for a file that is whole as far as it was walked.
 """
@@ -53,7 +53,10 @@ def ogg_flaw(file: File) -> str | None:
 
 
 def matroska_flaw(file: File) -> str | None:
-    """Skips the later clusters whose size is stated: a loss there shows in the timestamps."""
+    """A notice of what is wrong with a Matroska file's framing, or None.
+
+    It skips the later clusters whose size is stated, since a loss there shows in the timestamps.
+    """
     offset, end = 0, size_of(file)
     complete, first_cluster = False, True
     for _ in range(MAX_STEPS):
@@ -81,11 +84,11 @@ def matroska_flaw(file: File) -> str | None:
 
 
 def _ogg_checksum(page: bytearray) -> bytes:
-    """Ogg's CRC is zlib's with the bits in the opposite order, and without its two inversions."""
+    """A page's CRC: zlib's with the bits in the opposite order, and without its two inversions."""
     mirrored = zlib.crc32(page.translate(MIRRORED_BYTES), 0xFFFF_FFFF) ^ 0xFFFF_FFFF
     return mirrored.to_bytes(4).translate(MIRRORED_BYTES)
 
 
 def _width(number: bytes) -> int:
-    """A Matroska number starts with one zero bit for each byte that follows its first."""
+    """The bytes in a Matroska number, which has a leading zero bit for each after its first."""
     return 9 - number[0].bit_length() if number else 1

@@ -86,7 +86,7 @@ def _split(file: File, starts: Iterator[int]) -> list[File]:
 
 
 def _ogg_starts(file: File) -> Iterator[int]:
-    """A link opens with one first page for each of its streams."""
+    """Yield the offset of each link. A link opens with one first page for each of its streams."""
     end = None
     for start in islice(search(file, OGG_FIRST_PAGE), MAX_LINKS):
         if start != end:

@@ -82,7 +82,7 @@ class LosslessReader:
 
 
 def _check_scale(samples: Samples) -> None:
-    """A few stray values, or any beyond int16, are damage and not a mistaken scale."""
+    """Raise if floats are at int16 scale. A few stray values, or any beyond int16, are damage."""
     peak = peak_of(samples)
     if MAX_PEAK < peak <= INT16_PEAK and (abs(samples) > MAX_PEAK).mean() > STRAY_SHARE:
         check_scale(peak)

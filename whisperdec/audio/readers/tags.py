@@ -34,7 +34,10 @@ def _id3v2(file: File, start: int) -> range:
 
 
 def _ape(file: File, at: int) -> range:
-    """The mark is that of the header or of the footer. Both state the size without the header."""
+    """The bytes of the APE tag whose header or footer is at `at`.
+
+    Both state the size without the header.
+    """
     header = read_at(file, at, APE_HEADER_BYTES)
     size, end = int.from_bytes(header[12:16], "little"), at + APE_HEADER_BYTES
     is_header = int.from_bytes(header[23:24]) & APE_HEADER_FLAG

@@ -43,7 +43,7 @@ def main_track(tracks: Sequence[av.AudioStream]) -> av.AudioStream:
 
 
 def check_track(number: int | None, tracks: Sequence[Mapping[str, str]] = ({},)) -> None:
-    """`tracks` holds the tags of each track. Most recordings have one track, without any."""
+    """Raise unless track `number` exists. `tracks` holds each one's tags: by default, one track."""
     if number is not None and number not in range(1, len(tracks) + 1):
         listing = ", ".join(_describe(*track) for track in enumerate(tracks, 1))
         raise AudioError(f"it has no audio track {number!r}, only {listing}")

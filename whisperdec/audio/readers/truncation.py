@@ -36,7 +36,7 @@ ASF_BROADCAST_FLAG = 0x01
 def find_loss(
     file: File, container: InputContainer, track: av.AudioStream, end: float, frames: int
 ) -> str | None:
-    """A notice, or None. Decoding gave `frames` frames, and stopped at the timestamp `end`."""
+    """A notice of loss, or None. Decoding gave `frames` frames and stopped at timestamp `end`."""
     if container.format.name == "mp3":
         return CUT_SHORT if frames < _mp3_frames(file) - XING_TOLERANCE else None
     if (walk := WALKS.get(container.format.name)) and (flaw := walk(file)):
@@ -61,7 +61,7 @@ def _stated_end(file: File, container: InputContainer, track: av.AudioStream) ->
 
 
 def _mp3_frames(file: File) -> int:
-    """The sum over all files that were joined, for which FFmpeg only guesses from a bit rate."""
+    """The frames that the headers of all joined MP3s state. FFmpeg only guesses from a bit rate."""
     total = covered = 0
     for start in islice(search(file, XING), MAX_XING_HEADERS):
         fields = read_at(file, start, XING_FIELDS.size)
@@ -81,7 +81,7 @@ def _seconds(clock: str) -> float | None:
 
 
 def _asf_duration(file: File) -> float | None:
-    """FFmpeg drops this in favour of a guess exactly when the file has lost a part."""
+    """The duration in an ASF header. FFmpeg guesses instead exactly when a part is lost."""
     fields = read_at(file, 0, ASF_HEADER_BYTES).partition(ASF_PROPERTIES)[2]
     if len(fields) < ASF_FIELDS.size:
         return None

@@ -18,7 +18,7 @@ _STRETCHES = (0.95, 1.0, 1.06)
 """First guesses at a block's step. Refining finds only the nearest optimum, so we try a few."""
 _REFINEMENTS = 2
 _BLOCKS_AT_ONCE = 2048
-"""Few enough to stay in the CPU's cache through the search."""
+"""Blocks to fit at once: few enough to stay in the CPU's cache through the search."""
 
 
 @dataclass(frozen=True)

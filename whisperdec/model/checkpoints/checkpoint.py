@@ -124,7 +124,7 @@ def _is_tied(stored: Stored) -> bool:
 
 
 def _checked(found: Stored, config: Config) -> Stored:
-    """The int8 kernels trust every size, so weights that disagree must not reach them."""
+    """The tensors, with their shapes checked, since the int8 kernels trust every size."""
     stored = {}
     for name, wanted in _shapes(config):
         if name not in found and _OPTIONAL.search(name):
@@ -140,7 +140,7 @@ def _checked(found: Stored, config: Config) -> Stored:
 
 
 def _shapes(config: Config) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """Each of Whisper's tensors."""
+    """Yield the name and expected shape of each of Whisper's tensors."""
     width = config.width
 
     def layer(name: str, *shape: int) -> Iterator[tuple[str, tuple[int, ...]]]:

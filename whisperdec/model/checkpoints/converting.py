@@ -24,7 +24,7 @@ from whisperdec.tokenizer import SpecialTokens
 from whisperdec.tokenizer.vocabulary import VOCABULARY_TENSOR, read_vocabulary
 
 _SENSITIVE = re.compile(r"embed_tokens|proj_out|v_proj|^encoder.*out_proj")
-"""These keep 8 bits in a 4-bit file. Weight for weight, their rounding moves the output most."""
+"""Matrices that keep 8 bits in a 4-bit file, since their rounding moves the output most."""
 
 
 @checks_keywords
@@ -51,7 +51,7 @@ def convert(model: str | Path, path: str | Path, *, precision: Precision = "int8
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Weights that `convert` did not make may be someone's only copy."""
+    """Whether `path` is text or a converted model. Other weights may be someone's only copy."""
     if is_safetensors(path):
         with suppress(ModelError, SafetensorError):
             return bool(converted.read_config(path))

@@ -22,7 +22,7 @@ MODELS = {
 
 VOCABULARIES = ("vocab.json", "tokenizer.json")
 WEIGHT_FORMATS = ("model.safetensors", "pytorch_model.bin")
-"""In order of preference. Either may be split into shards that an index names."""
+"""Names of weight files, best first. Either may be split into shards that an index names."""
 _SETTINGS = ["config.json", "generation_config.json", "preprocessor_config.json", *VOCABULARIES]
 _FILE_SUFFIXES = (".pt", ".safetensors")
 
@@ -88,7 +88,7 @@ def cached_repositories() -> list[str]:
 
 
 def cache_folder() -> Path:
-    """Our own: for int8 weights, and the records that a run resumes from."""
+    """whisperdec's own cache folder, for int8 weights and the records that a run resumes from."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "whisperdec")
 
 

@@ -57,7 +57,7 @@ def find_vocabulary(path: Path, config: Config) -> Path:
 
 
 def is_safetensors(path: Path) -> bool:
-    """Whatever its name, such a file opens with eight bytes of length and then a JSON object."""
+    """Whether the file opens as safetensors does: eight bytes of length, then a JSON object."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -72,7 +72,7 @@ def unpickle(file: Path) -> Any:
 
 @contextmanager
 def reading(name: str | Path) -> Iterator[None]:
-    """Turn whatever a foreign or damaged checkpoint raises into one line."""
+    """Turn whatever reading a foreign or damaged checkpoint raises into a one-line error."""
     try:
         yield
     except pickle.UnpicklingError as error:

@@ -15,7 +15,7 @@ from whisperdec.model.replay import Replaying
 
 
 class GraphRecorder:
-    """Its graphs share one pool of memory, so they must be replayed one at a time."""
+    """Captures CUDA graphs. They share one memory pool, so must be replayed one at a time."""
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._stream = device, torch.cuda.Stream(device)

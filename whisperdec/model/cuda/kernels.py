@@ -11,7 +11,7 @@ from whisperdec.model.config import HEAD_WIDTH
 
 WIDTH = tl.constexpr(HEAD_WIDTH)
 TOKENS = tl.constexpr(16)
-"""In a block: the fewest that a matrix product takes."""
+"""Tokens in a block: the fewest that a matrix product takes."""
 KEYS = tl.constexpr(128)
 
 

@@ -24,7 +24,7 @@ Part = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Config:
-    """Under the names that config.json has."""
+    """The network's shape, under the names that config.json has."""
 
     conv_dim: list[int]
     conv_kernel: list[int]
@@ -97,7 +97,7 @@ class Checkpoint:
 
 class _Stored(Part):
     def read(self, name: str, *shape: int) -> Tensor:
-        """The int8 kernels trust every size, so weights that disagree must not reach them."""
+        """A tensor in float32, with its shape checked, since the int8 kernels trust every size."""
         if self[name].shape != shape:
             raise ModelError(f"{name} has the shape {tuple(self[name].shape)}, not {shape}")
         return self[name].float()
@@ -113,7 +113,7 @@ class _Stored(Part):
 
 
 def _convolutions(stored: _Stored, config: Config) -> Iterator[Part]:
-    """Each becomes a product with some frames laid end to end. The first is too narrow for int8."""
+    """Yield each convolution as a linear layer over patches. The first is too narrow for int8."""
     shapes = zip(config.conv_dim, [1, *config.conv_dim], config.conv_kernel, strict=False)
     for index, (width, *others) in enumerate(shapes):
         name, at = f"convolution.{index}", f"feature_extractor.conv_layers.{index}"
@@ -125,7 +125,7 @@ def _convolutions(stored: _Stored, config: Config) -> Iterator[Part]:
 
 
 def _transformer(stored: _Stored, config: Config) -> Iterator[Part]:
-    """A norm that comes first joins the layer that it feeds. Any other is named `after`."""
+    """Yield the blocks. A pre-norm joins the layer that it feeds, and a post-norm is `after`."""
     width, inner, first = config.hidden_size, config.intermediate_size, config.do_stable_layer_norm
     at, channels = "feature_projection", config.conv_dim[-1]
     yield stored.linear("projection", [f"{at}.projection"], width, channels)
@@ -146,7 +146,7 @@ def _transformer(stored: _Stored, config: Config) -> Iterator[Part]:
 
 
 def _positions(stored: _Stored, config: Config) -> Part:
-    """This filter is stored as a length and a direction, under one of two pairs of names."""
+    """The positional convolution, stored as a length and a direction under either pair of names."""
     at = "encoder.pos_conv_embed.conv"
     width, reach = config.hidden_size, config.num_conv_pos_embeddings
     names = [f"{at}.weight_g", f"{at}.weight_v"]

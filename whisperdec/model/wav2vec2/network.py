@@ -12,13 +12,13 @@ from whisperdec.model.loading import on_int8, plain_weights
 from whisperdec.model.wav2vec2.checkpoint import FRAME_SAMPLES, Checkpoint
 
 FRAMES_AT_ONCE = 48
-"""The first convolution makes 100 values of each sample. So few of them stay in the CPU's cache."""
+"""Few enough frames to stay in the CPU's cache, at 100 values a sample after one convolution."""
 VARIANCE_FLOOR = 1e-7
 
 
 class Wav2Vec2:
     def __init__(self, name: str | Path, device: torch.device, int8: bool) -> None:
-        """It runs in `int8` only if its shape suits the kernels, and otherwise in float32."""
+        """Load a checkpoint. It runs in `int8` if its shape suits the kernels, else in float32."""
         self.checkpoint = checkpoint = Checkpoint.open(name)
         self._config = config = checkpoint.config
         if int8 and config.suits_int8:
@@ -62,7 +62,10 @@ class Wav2Vec2:
         return x
 
     def _first_filter(self, audio: Tensor) -> tuple[Tensor, Tensor]:
-        """With any norm over time folded in: the outputs' moments follow from the samples'."""
+        """The first convolution's weight and bias, with any norm over time folded in.
+
+        That works because the outputs' moments follow from the samples'.
+        """
         config, at = self._config, "convolution.0"
         weight, bias = self._weights[f"{at}.filter"], self._weights[f"{at}.bias"]
         if config.feat_extract_norm == "layer":
