@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
 from scripting import all_words, scripted, spelled, transcribe
 from speech import (
     RATE,
@@ -304,3 +305,22 @@ def test_a_faint_word_among_noises_is_kept(model, monkeypatch):
         pytest.approx((9, 9 + seconds(word)), abs=0.3)
     ]
     assert not any(span.start < 9.4 < span.end for span in result.skipped)
+
+
+def test_without_guards_all_that_the_model_writes_is_kept(model, run):
+    added = spelled(model, 0, text("train"), 3.2, 3.2, "Subscribe to the channel for more.", 5)
+    result = transcribe(model, B, silence(2), stack=[scripted(added)], guards=False)
+    assert (words(result.text)[-1], result.skipped) == ("more", ())
+    loop = scripted(spelled(model, 0, *["The next train"] * 20, 3))
+    assert words(transcribe(model, B, stack=[loop], guards=False).text).count("next") == 20
+    for name, sound in ("silence.wav", silence(5)), ("music.wav", chords(5)):
+        soundfile.write(name, sound, RATE)
+        guarded, raw = (run("transcribe", "-m", "tiny", name, *f) for f in ((), ["--no-guards"]))
+        assert (bool(words(guarded[1])), bool(words(raw[1]))) == (False, True)
+
+
+def test_barks_are_not_counted_as_words(model):
+    bark = chords(0.5)[: RATE // 4]
+    script = spelled(model, 0, text("train"), 3.1, 3.1, *["Woof!"] * 9, 8)
+    result = transcribe(model, B, *[bark, silence(0.3)] * 7, stack=[scripted(script)])
+    assert "woof" not in words(result.text)
