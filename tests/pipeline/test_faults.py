@@ -256,16 +256,14 @@ def test_a_hesitation_changes_no_word(model, before, pause):
     assert lengths[0] < seconds(C) + 1
 
 
-@pytest.mark.parametrize("before", ["behind", "fresh", "under"])
+@pytest.mark.parametrize("before", ["behind", "flowers", "old"])
 def test_a_seam_within_a_sentence_leaves_no_mark(model, before):
     halting = spliced(model, C, before, silence(0.9))
-    onset = next(w.start for w in all_words(transcribe(model, halting)) if w.word == f" {before}")
+    onset = next(w.start for w in all_words(transcribe(model, halting)) if words(w.word) == [before])
     earlier = join(*[B, A] * 4)[-round((29.9 - onset) * RATE) :]
     result = transcribe(model, earlier, halting, B)
     last, first = next(
-        (a.words[-1].word, b.words[0].word)
-        for a, b in itertools.pairwise(result.segments)
-        if a.seek != b.seek
+        (a.word, b.word) for a, b in itertools.pairwise(all_words(result)) if b.start > 29.5
     )
     assert (first, last[-1].isalpha()) == (f" {before}", True)
     assert words(result.text).count(before) == 1

@@ -12,7 +12,6 @@ import numpy as np
 import regex
 from numpy.lib.stride_tricks import sliding_window_view
 
-from whisperdec.audio.windows import CERTAIN
 from whisperdec.timing.path import Scores
 from whisperdec.timing.segments import in_place_of
 from whisperdec.timing.voice import Voice
@@ -32,8 +31,8 @@ ALIKE, LEAST_SHARE = 0.5, 0.3
 """The cosine of a moment's closest matches, and the share of that which makes a copy."""
 AGREEMENT = 0.3
 """The share of the run's louder moments that must give the same count."""
-VOICED_SHARE = 0.2
-"""The share of a run in which the detector must be certain of speech."""
+VOICED, VOICED_SHARE = 0.9, 0.25
+"""The detector's probability that a share of the run must reach. It tires of repetition."""
 RUN_SHARE = 0.85
 """A run lasts while its moments have a match that is this close, against the usual one."""
 
@@ -52,7 +51,7 @@ def recounted(
         # A run that ends the text may have become a loop, which hides the speech after it.
         end = end if bounded else start + _length(encoded[start:])
         # Barks and knocks repeat too.
-        if np.mean(voice.voiced[start:end] > CERTAIN) < VOICED_SHARE:
+        if np.mean(voice.voiced[start:end] > VOICED) < VOICED_SHARE:
             continue
         if not (copies := _count(voice.spectrum[start:end], encoded[start:end])):
             continue
