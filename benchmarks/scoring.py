@@ -11,7 +11,7 @@ import jiwer
 from benchmarks.manifest import Recording, Timed
 from benchmarks.systems import Hypothesis
 
-SCORED_BY_CHARACTER = {"ja", "zh"}
+SCORED_BY_CHARACTER = {"bn", "hi", "ja", "ta", "zh"}
 
 Pairs: TypeAlias = list[tuple[Recording, Hypothesis]]
 

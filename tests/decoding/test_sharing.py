@@ -141,11 +141,11 @@ def test_no_memory_for_one_window_is_a_clear_error(model, on_step):
     "settings",
     [{}, {"condition_on_previous_text": True, "prefix": "Tomorrow"}, {"preset": "reference"}],
 )
-def test_a_recording_resumes_from_its_pieces(model, settings):
+def test_a_recording_resumes_from_its_results(model, settings):
     options = Options(**settings)
     *updates, last = model.updates([SIX_WINDOWS], options)
-    pieces = [update.piece for update in updates if update.piece]
-    for done in (1, len(pieces)):
-        *rest, resumed = model.updates([Resumed(SIX_WINDOWS, pieces[:done])], options)
+    results = [update.result for update in updates if update.result]
+    for done in (1, len(results)):
+        *rest, resumed = model.updates([Resumed(SIX_WINDOWS, results[:done])], options)
         assert resumed.outcome == last.outcome
-        assert [update.piece for update in rest if update.piece] == pieces[done:]
+        assert [update.result for update in rest if update.result] == results[done:]

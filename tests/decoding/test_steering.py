@@ -155,7 +155,7 @@ def test_a_transformers_processor_joins_the_stack(model):
     banned = transformers.NoBadWordsLogitsProcessor([model.tokenizer.encode(" next train")])
     results = model.transcribe_many([B, A], processors=[FromTransformers(banned)])
     train, weather = (result.text for result in results)
-    assert "next" in train and "next train" not in train
+    assert "next" in train and "train" not in words(train)
     assert words(weather) == said("weather")
 
 

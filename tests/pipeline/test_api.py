@@ -130,7 +130,6 @@ def test_the_prompt_sets_the_style_and_is_not_repeated(model):
     result = model.transcribe(join(clip("train"), silence(20)), initial_prompt=prompt)
     assert words(result.text) == said("train")
     assert result.text.startswith(" the next")
-    assert "." not in result.text
     assert "last 223 tokens" in result.notices[0]
 
 

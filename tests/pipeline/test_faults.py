@@ -256,17 +256,19 @@ def test_a_hesitation_changes_no_word(model, before, pause):
     assert lengths[0] < seconds(C) + 1
 
 
-@pytest.mark.parametrize("before", ["behind", "flowers", "old"])
+@pytest.mark.parametrize("before", ["behind", "apples", "country", "listen"])
 def test_a_seam_within_a_sentence_leaves_no_mark(model, before):
     halting = spliced(model, C, before, silence(0.9))
-    onset = next(w.start for w in all_words(transcribe(model, halting)) if words(w.word) == [before])
+    plain = transcribe(model, halting)
+    onset = next(word.start for word in all_words(plain) if words(word.word) == [before])
     earlier = join(*[B, A] * 4)[-round((29.9 - onset) * RATE) :]
     result = transcribe(model, earlier, halting, B)
-    last, first = next(
-        (a.word, b.word) for a, b in itertools.pairwise(all_words(result)) if b.start > 29.5
+    seamed, whole = (
+        next(f"{a.word}{b.word}" for a, b in itertools.pairwise(all_words(each)) if b.start > time)
+        for each, time in ((result, 29.5), (plain, onset - 0.01))
     )
-    assert (first, last[-1].isalpha()) == (f" {before}", True)
-    assert words(result.text).count(before) == 1
+    assert seamed == whole
+    assert len({segment.seek for segment in result.segments if segment.end > 28}) == 2
 
 
 @pytest.mark.parametrize("max_tokens", [3, 4, 6, 9, 14])

@@ -6,7 +6,7 @@ import torch
 from speech import checked, clip, join, seconds, silence, text
 
 from whisperdec import ModelError, OptionError
-from whisperdec.pipeline.window.prompting import Probabilities
+from whisperdec.pipeline.window import language
 from whisperdec.timing.alphabet import Alphabet
 from whisperdec.timing.ctc import import_torchaudio, sharpen
 from whisperdec.timing.voice import Voice
@@ -33,7 +33,7 @@ def sharpened(frames, *words):
     heard = torch.tensor([LETTERS.index(c) if c in LETTERS else 0 for c in frames])
     logprobs = (20.0 * torch.eye(len(LETTERS))[heard]).log_softmax(1)
     voiced = np.array([float(c != " ") for c in frames])
-    voice = Voice(pause=0.5 - 9 * voiced, voiced=voiced, change=np.zeros(len(frames)))
+    voice = Voice(0.5 - 9 * voiced, voiced, np.zeros(len(frames)), spectrum=None, encoded=None)
     spoken = [TimedWord(word, (0,), (True,), 1.0, a / 50, b / 50) for word, a, b in words]
     timed = sharpen(spoken, logprobs, ALPHABET, voice)
     return [(round(word.start * 50), round(word.end * 50)) for word in timed]
@@ -99,8 +99,8 @@ def test_a_detected_language_other_than_english_keeps_its_times(model, torchaudi
     # The samples are English, so the decoder is still told that.
     special = model.tokenizer.special
     english = special.start_sequence("en", "transcribe")
-    monkeypatch.setattr(type(special), "start_sequence", lambda *_: english)
-    monkeypatch.setattr(Probabilities, "language", "de")
+    monkeypatch.setattr(type(special), "start_sequence", lambda *_: english.copy())
+    monkeypatch.setattr(language, "counted", lambda *_: (language.Vote("de", 1.0),))
     result = model.transcribe(clip("train"), aligner="ctc")
     assert result.segments == model.transcribe(clip("train"), words=True).segments
     assert ["'de' keeps its attention times" in notice for notice in result.notices] == [True]

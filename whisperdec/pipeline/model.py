@@ -132,8 +132,8 @@ class Model(Engine):
         with Audio(audio, sample_rate, track=settings.audio_track) as opened:
             return detect(plan.windows(opened.blocks()), plan, self.loop(settings))
 
-    @on_own_threads
     @checks_keywords
+    @on_own_threads
     def encode(self, audio: Source, *, sample_rate: int | None = None) -> Encoded:
         """Run the encoder on up to 30 s, for `generate` to decode as often as you like."""
         with Audio(audio, sample_rate) as opened:

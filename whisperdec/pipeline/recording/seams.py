@@ -1,7 +1,7 @@
 """Joining windows that were cut within a sentence.
 
-The model ends a window with a full stop, whatever follows. So the next window decodes the last few
-words again, as a lead-in, and its punctuation for them is the one kept.
+The model finishes a window's last sentence, whatever follows: with a full stop, and at times with
+words of its own. So the next window decodes the last few words again, as a lead-in, and decides.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import regex
 
 from whisperdec.pipeline.recording.plan import WindowResult
 from whisperdec.records import Segment, Word
+from whisperdec.timing.matching import bare
 from whisperdec.tokenizer import Tokenizer
 from whisperdec.wordbreak import ends_sentence
 
@@ -33,19 +34,25 @@ class Seams:
         return [*held, *result.segments[:count]]
 
     def _mended(self, segment: Segment, again: Word | None) -> Segment:
-        *words, last = segment.words
+        words, last = list(segment.words), segment.words[-1]
         if not again or abs(again.end - last.end) > SAME_WORD:
             return segment
+        if not ends_sentence(again.word):
+            near = (n for n, word in enumerate(words, 1) if again.end - word.end <= SAME_WORD)
+            same = [n for n in near if bare(words[n - 1].word) == bare(again.word)]
+            words = words[: same[-1]] if same else words
         # Which mark ends a sentence is better known from the whole of it.
-        if ends_sentence(again.word) == ends_sentence(last.word):
+        if ends_sentence(again.word) != ends_sentence(words[-1].word):
+            mended = _parted(words[-1].word)[0] + _parted(again.word)[1]
+            words[-1] = replace(words[-1], word=mended)
+        if tuple(words) == segment.words:
             return segment
-        words.append(replace(last, word=_parted(last.word)[0] + _parted(again.word)[1]))
         text = "".join(word.word for word in words)
         tokens = self._tokenizer.in_place_of(segment.tokens, text)
-        return replace(segment, text=text, words=tuple(words), tokens=tokens)
+        return replace(segment, end=words[-1].end, text=text, words=tuple(words), tokens=tokens)
 
 
 def _parted(word: str) -> tuple[str, str]:
     """Split a word into its body and its closing punctuation."""
-    bare = _CLOSING.sub("", word)
-    return bare, word[len(bare) :]
+    stem = _CLOSING.sub("", word)
+    return stem, word[len(stem) :]

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, groupby
+from itertools import chain, compress, groupby, islice
 
 from whisperdec.audio.presence import Detected, detected
-from whisperdec.audio.windows import VAD_FRAME_SECONDS, Window
+from whisperdec.audio.windows import Window
 from whisperdec.decoding import stopping
 from whisperdec.decoding.request import Job
 from whisperdec.pipeline.window.attempts import Attempts
@@ -16,6 +16,7 @@ from whisperdec.pipeline.window.respelling import respelled
 from whisperdec.pipeline.window.token_rates import shortest_loop
 from whisperdec.records import NO_SPEECH, Skipped
 from whisperdec.timing.coverage import left_after, uncovered
+from whisperdec.timing.lead_in import own_words
 from whisperdec.timing.repeats import has_run, recounted
 from whisperdec.timing.segments import into_phrases, into_words
 from whisperdec.timing.words import TimedWord
@@ -89,11 +90,6 @@ def words_of(
     return words if any(map(str.isalnum, _text(words))) else []
 
 
-def own_words(words: Sequence[TimedWord], window: Window) -> list[TimedWord]:
-    """The words that lie mostly after the window's lead-in."""
-    return [word for word in words if word.start + word.end > 2 * window.lead * VAD_FRAME_SECONDS]
-
-
 def skipped_span(window: Window, reason: str, text: str = "") -> Skipped:
     return Skipped(window.own.clock(0), window.clock(window.duration), reason, text)
 
@@ -104,20 +100,30 @@ def _without_made_up(
     """The words that are not hallucinated, and a `Skipped` record for each run of the rest."""
     prompter, verbatim = encoded.prompter, encoded.prompter.task == "transcribe"
     # Judge whole phrases, so that one badly timed word does not count as made up.
-    verdicts = [
-        verdict
-        for phrase in into_phrases(words, prompter.special.first_timestamp, pause=math.inf)
-        for verdict in prompter.guards.made_up(phrase, encoded.voice, presence, verbatim)
-    ]
-    if not any(verdicts):
+    phrases = into_phrases(words, prompter.special.first_timestamp, pause=math.inf)
+    verdicts = [prompter.guards.made_up(p, encoded.voice, presence, verbatim) for p in phrases]
+    words, dropped = yield from _without(words, list(chain(*verdicts)), encoded, language)
+    # The rest of an invented phrase may have held a real word's sound, and now be left with none.
+    remaining, squeezed = iter(words), list[bool]()
+    for verdict in verdicts:
+        if rest := list(islice(remaining, verdict.count(False))):
+            squeezed += [any(verdict) and prompter.guards.is_squeezed(rest)] * len(rest)
+    words, more = yield from _without(words, squeezed, encoded, language)
+    return words, dropped + more
+
+
+def _without(
+    words: list[TimedWord], made_up: Sequence[bool], encoded: EncodedWindow, language: str
+) -> Job[tuple[list[TimedWord], list[Skipped]]]:
+    """The other words, timed afresh now that nothing crowds them, and spans for those dropped."""
+    if not any(made_up):
         return words, []
     dropped = []
-    for made_up, pairs in groupby(zip(words, verdicts, strict=True), key=lambda pair: pair[1]):
-        if made_up and (run := own_words([word for word, _ in pairs], encoded.window)):
+    for drop, pairs in groupby(zip(words, made_up, strict=True), key=lambda pair: pair[1]):
+        if drop and (run := own_words([word for word, _ in pairs], encoded.window)):
             start, end = map(encoded.window.clock, (run[0].start, run[-1].end))
             dropped.append(Skipped(start, end, MADE_UP, _text(run)))
-    # Time the rest afresh, now that nothing crowds it.
-    said = list(compress(words, (not verdict for verdict in verdicts)))
+    said = list(compress(words, (not drop for drop in made_up)))
     return (yield from encoded.time(said, language)), dropped
 
 

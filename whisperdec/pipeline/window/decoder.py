@@ -11,7 +11,6 @@ from whisperdec.pipeline.window.checking import (
     NO_TEXT,
     Checked,
     check,
-    own_words,
     skipped_span,
     words_of,
 )
@@ -20,6 +19,7 @@ from whisperdec.pipeline.window.language import overruled
 from whisperdec.pipeline.window.prompting import Attempt, Prompter
 from whisperdec.records import NO_SPEECH, Segment, Skipped
 from whisperdec.timing.coverage import hints
+from whisperdec.timing.lead_in import own_words
 from whisperdec.timing.segments import into_phrases, into_segment
 from whisperdec.timing.words import TimedWord
 

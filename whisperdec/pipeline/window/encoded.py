@@ -24,6 +24,7 @@ from whisperdec.pipeline.window.encoder_cache import NO_CACHE, EncoderCache
 from whisperdec.pipeline.window.probabilities import Probabilities
 from whisperdec.pipeline.window.prompting import Prompter
 from whisperdec.timing.attention import Align, Attention
+from whisperdec.timing.lead_in import has_strays
 from whisperdec.timing.voice import ENCODER_FRAME, Voice, frame_count
 from whisperdec.timing.words import TimedWord, time_words
 from whisperdec.tokenizer import TIMESTAMP_STEP
@@ -85,7 +86,11 @@ class EncodedWindow:
             ]
         where = np.zeros((len(text), frame_count(self.window)), np.float32)
         where[:, self._kept] = attention.where
-        return time_words(words, attention._replace(where=where), self.voice)
+        timed = time_words(words, attention._replace(where=where), self.voice)
+        if has_strays(timed, self.window):
+            where[:, : self.window.lead * VAD_FRAME // ENCODER_FRAME] = 0
+            return time_words(words, attention._replace(where=where), self.voice)
+        return timed
 
     def _encode(self, reduction: FrameReduction) -> Job[None]:
         window, traits = self.window, self.prompter.traits

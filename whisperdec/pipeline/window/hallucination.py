@@ -107,10 +107,14 @@ class Guards:
         verdicts = []
         for unfocused, group in groupby(phrase, key=lambda word: word.focus < self.unfocused):
             run = list(group)
-            pace = median((word.end - word.start) / sum(word.sounded) for word in run)
             long_enough = len(run) == len(phrase) or (verbatim and len(run) >= self.several_words)
-            verdicts += [unfocused and long_enough and pace < self.shortest_token] * len(run)
+            verdicts += [unfocused and long_enough and self.is_squeezed(run)] * len(run)
         return verdicts
+
+    def is_squeezed(self, words: Sequence[TimedWord]) -> bool:
+        """Whether the words have less time than anyone could say them in."""
+        pace = median((word.end - word.start) / sum(word.sounded) for word in words)
+        return pace < self.shortest_token
 
     def _lies_on_other_sound(
         self, phrase: Sequence[TimedWord], voice: Voice, presence: Detected
