@@ -42,7 +42,7 @@ def recounted(
 ) -> list[TimedWord] | None:
     """`words` with each run as long as it is in the audio, or None if no run could be counted."""
     mended, counted = list(words), False
-    encoded = voice.encoded.cpu().numpy()
+    encoded = voice.encoded.cpu().float().numpy()
     for first, stop, run, offset in reversed(list(_runs(words))):
         start, bounded = round(words[first].start / TIMESTAMP_STEP), stop < len(words)
         end = round(words[stop].start / TIMESTAMP_STEP) if bounded else len(voice.spectrum)

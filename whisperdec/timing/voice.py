@@ -51,7 +51,7 @@ class Voice:
         quiet = ((below - QUIET_DB) / (2 * QUIET_SPREAD_DB) + 0.5).clip(0, 1)
         pause = PAUSE_IN_SPEECH + UNVOICED_BONUS * (1 - voiced) + QUIET_BONUS * quiet
         spectrum, encoded = mel[:, : 2 * frames : 2].T.cpu().numpy(), encoded.float()
-        return cls(pause, voiced, _change(encoded), spectrum, encoded)
+        return cls(pause, voiced, _change(encoded), spectrum, encoded.half())
 
 
 def frame_count(window: Window) -> int:
