@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+import torch
 from scripting import all_words, scripted, spelled, transcribe
 from speech import (
     RATE,
@@ -22,11 +23,20 @@ from speech import (
     words,
 )
 
-from whisperdec import Skipped
+from whisperdec import Options, Skipped
+from whisperdec.audio.presence import Detected
 from whisperdec.audio.vad import Vad
+from whisperdec.audio.windows import Window, vad_frames
 from whisperdec.decoding import ban
 from whisperdec.decoding.search import Begin
+from whisperdec.pipeline.window.encoded import EncodedWindow
+from whisperdec.pipeline.window.hallucination import Guards
+from whisperdec.pipeline.window.probabilities import Probabilities
+from whisperdec.timing.lead_in import own_words
 from whisperdec.timing.path import best_path
+from whisperdec.timing.segments import into_words
+from whisperdec.timing.voice import Voice
+from whisperdec.timing.words import TimedWord
 
 A, B, C = clip("weather"), clip("train"), clip("garden")
 
@@ -86,10 +96,12 @@ def test_a_sentence_really_said_five_times_is_kept(model):
     assert words(result.text) == said(*["train"] * 5, "weather")
 
 
-def test_the_best_attempt_is_kept_not_the_last(model):
-    (segment, *_) = transcribe(model, B, logprob_threshold=0, temperature=0.2).segments
-    assert words(segment.text) == said("train")
-    assert segment.temperature < 1
+def test_the_best_attempt_is_kept_not_the_last(model, tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    result = model.transcribe(B, logprob_threshold=0, trace=trace)
+    tried = {json.loads(line)["temperature"] for line in trace.read_text("utf-8").splitlines()}
+    # The retries end too, once they get no better.
+    assert (tried, result.segments[0].temperature) == ({0, 0.2}, 0)
 
 
 def test_speech_after_music(model):
@@ -99,7 +111,9 @@ def test_speech_after_music(model):
 
 
 def test_a_high_no_speech_probability_does_not_skip_speech(model):
-    assert words(transcribe(model, A, no_speech_threshold=0).text) == said("weather")
+    result = transcribe(model, A, no_speech_threshold=0)
+    assert words(result.text) == said("weather")
+    assert result.segments[0].no_speech_prob > 0
 
 
 def test_speech_that_the_text_leaves_out_is_decoded_again(model):
@@ -202,13 +216,6 @@ def test_the_best_path_equals_a_search_of_all(seed):
 
     paths = [(0, *inner, 6) for inner in itertools.combinations_with_replacement(range(7), 3)]
     assert value(best_path(scores, optional, entry)) == pytest.approx(max(map(value, paths)))
-
-
-def test_retries_end_once_they_get_no_better(model, tmp_path):
-    trace = tmp_path / "trace.jsonl"
-    result = model.transcribe(clip("train"), logprob_threshold=0, trace=trace)
-    tried = {json.loads(line)["temperature"] for line in trace.read_text("utf-8").splitlines()}
-    assert (tried, result.segments[0].temperature) == ({0, 0.2}, 0)
 
 
 def spliced(model, samples, before, *inserted):
@@ -324,3 +331,61 @@ def test_barks_are_not_counted_as_words(model):
     script = spelled(model, 0, text("train"), 3.1, 3.1, *["Woof!"] * 9, 8)
     result = transcribe(model, B, *[bark, silence(0.3)] * 7, stack=[scripted(script)])
     assert "woof" not in words(result.text)
+
+
+def test_silence_and_hiss_never_reach_the_model(model, monkeypatch):
+    monkeypatch.setattr(model.network, "encode_batch", pytest.fail)
+    assert transcribe(model, silence(40)).skipped == ()
+    assert transcribe(model, noise(40, 0.01)).skipped == ()
+
+
+@pytest.mark.parametrize(("voiced", "made_up"), [(0.1, True), (1.0, False)])
+def test_an_unfocused_phrase_that_lies_on_other_sound_is_dropped(voiced, made_up):
+    phrase = [TimedWord(" a", (0,), (True,), 0.9, n / 2, n / 2 + 0.4, 0.25) for n in range(3)]
+    voice = Voice(None, np.full(100, voiced), None, None, None)
+    assert Guards().made_up(phrase, voice, Detected.SPEECH, verbatim=True) == [made_up] * 3
+
+
+def test_words_squeezed_into_a_sentence_are_dropped(model):
+    padded = text("train").replace("leaves", "and then a big red bus to Paris and Rome leaves")
+    result = transcribe(model, B, stack=[scripted(spelled(model, 0, padded, 3))])
+    assert not {"bus", "paris"} & set(words(result.text))
+    assert "text without speech" in {span.reason for span in result.skipped}
+
+
+def test_a_second_tries_guess_is_listed_and_not_written(model):
+    def unsure(logits, state):
+        return torch.where(state.audio_end[:, None] <= 6, logits / 5, logits)
+
+    first = scripted(spelled(model, 0, text("weather"), 4.8), lambda s: s.audio_end > 6)
+    stack, options = [*model.default_stack(), first, unsure], {"logprob_threshold": -99}
+    result = transcribe(model, A, silence(0.3), B, stack=stack, max_tokens=24, **options)
+    assert words(result.text) == said("weather")
+    assert {span.reason for span in result.skipped} == {"speech without text"}
+
+
+def test_a_lone_word_needs_a_language_and_a_clear_sound():
+    guards, word = Guards(), TimedWord(" No", (0,), (True,), probability=0.6, focus=0.6)
+    assert guards.are_lone_words([word])
+    for doubtful in replace(word, probability=0.4), replace(word, focus=0.3):
+        assert not guards.are_lone_words([doubtful])
+    clear = [replace(word, probability=0.8)]
+    verdicts = [
+        guards.someone_speaks(Detected.NOTHING, clear, Probabilities({}, confidence, 0.0))
+        for confidence in (0.9, 0.6)
+    ]
+    assert verdicts == [True, False]
+
+
+def test_a_first_word_is_not_timed_in_a_lead_in_that_the_text_leaves_out(model):
+    samples, prompter = join(C[-3 * RATE :], silence(0.3), B), model.prompter(Options())
+    window = Window(0, samples, Vad()(samples), lead=vad_frames(3.1))
+    tokens = model.tokenizer.encode(text("train"), leading_space=True)
+
+    def job():
+        encoded = yield from EncodedWindow.of(window, prompter)
+        said = into_words(tokens, [0.0] * len(tokens), model.tokenizer, "en")
+        return (yield from encoded.time(said, "en"))
+
+    (timed,) = model.loop(Options()).results([job])
+    assert own_words(timed, window) == timed

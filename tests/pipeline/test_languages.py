@@ -50,6 +50,7 @@ def test_an_opening_in_another_language_does_not_decide_it(model, length):
     audio = join(spanish(length), silence(4), *[C, silence(1), A, silence(1), B, silence(1)] * 4)
     result = transcribe(model, audio)
     assert (result.language, languages(result)) == ("en", ["es", "en"])
+    assert {s.language for s in result.segments if s.start > length} == {"en"}
     assert words(result.text).count("breakfast") == 4
     assert next(iter(model.detect_language(audio))) == "en"
 
