@@ -55,6 +55,11 @@ def test_an_opening_in_another_language_does_not_decide_it(model, length):
     assert next(iter(model.detect_language(audio))) == "en"
 
 
+def test_a_window_that_is_plainly_in_another_language_keeps_it(model):
+    result = transcribe(model, C, A, B, silence(4), foreign("ru", "demo-instruct", 8))
+    assert (result.language, languages(result)) == ("en", ["en", "ru"])
+
+
 def test_a_brief_remark_stays_in_the_recordings_language(model):
     result = transcribe(model, C, silence(4), spanish(2), silence(4), A)
     assert languages(result) == ["en"]
