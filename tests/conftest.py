@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 
@@ -9,6 +10,11 @@ from benchmarks.openai_checkpoint import write_pt
 from whisperdec.cli import main
 
 pytest_plugins = ["browser"]
+
+
+def pytest_configure():
+    # A run in the background ignores Ctrl-C, and so would the commands that its tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
