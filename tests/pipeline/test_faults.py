@@ -375,6 +375,8 @@ def test_a_lone_word_needs_a_language_and_a_clear_sound():
         for confidence in (0.9, 0.6)
     ]
     assert verdicts == [True, False]
+    bark = [replace(word, probability=0.37)]
+    assert not guards.someone_speaks(Detected.PERHAPS, bark, Probabilities({}, 0.5, 0.5))
 
 
 def test_a_first_word_is_not_timed_in_a_lead_in_that_the_text_leaves_out(model):

@@ -71,7 +71,7 @@ class Guards:
             case Detected.A_WORD:
                 return any(word.focus >= self.unfocused for word in words)
             case Detected.PERHAPS:
-                return bool(clear)
+                return len(clear) > 1 or any(word.probability >= self.lone_word for word in clear)
         spellings = {"".join(filter(str.isalnum, word.text.casefold())) for word in clear}
         return len(spellings) >= self.convincing_words or (
             self.sounds_like_language(probabilities)
